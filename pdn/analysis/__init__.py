@@ -1,0 +1,1 @@
+"""The questions users ask of a board and a workload, and their results."""

@@ -1,0 +1,1 @@
+"""Linear circuits as arrays. Knows nothing of boards or workloads."""

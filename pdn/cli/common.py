@@ -1,0 +1,63 @@
+"""Arguments and output that the commands share."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from typing import Any, Protocol
+
+from pdn.errors import InputError
+
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+class Result(Protocol):
+    """What a command prints: `str()` for people, `summary()` for scripts."""
+
+    def summary(self) -> dict[str, Any]: ...
+
+
+def add_board(parser: ArgumentParser) -> None:
+    parser.add_argument("board", metavar="BOARD", help="a preset or a TOML file")
+
+
+def add_workload(parser: ArgumentParser, optional: bool = False) -> None:
+    parser.add_argument(
+        "workload",
+        metavar="WORKLOAD",
+        nargs="?" if optional else None,
+        help="a preset, a TOML file, or a waveform file such as a CSV of time,current",
+    )
+
+
+def add_set(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override a spec key, as in board.die.mesh=32 or workload.edge_time=20ns; repeatable",
+    )
+
+
+def add_json(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object, in SI units")
+
+
+def settings(args: Namespace) -> dict[str, Any]:
+    """Return the `--set` options by key. A value stays text unless it is a TOML list or table."""
+    import tomllib
+
+    changes: dict[str, Any] = {}
+    for option in args.set:
+        key, equals, value = (part.strip() for part in option.partition("="))
+        if not equals:
+            raise InputError(f"--set {option}: write KEY=VALUE, as in board.die.mesh=32")
+        try:
+            quoted = value.startswith(("[", "{", '"', "'"))
+            changes[key] = tomllib.loads(f"value = {value}")["value"] if quoted else value
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"--set {key}: {error}; write the value as TOML") from error
+    return changes
+
+
+def show(result: Result, args: Namespace) -> None:
+    print(json.dumps(result.summary(), allow_nan=False) if args.json else result)

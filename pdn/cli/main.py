@@ -1,0 +1,55 @@
+"""Chooses the command, and turns whatever happens into an exit code."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from pdn.errors import InputError
+from pdn.version import __version__
+
+BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 4, 130
+
+# Each command is the module of its name, with `arguments(parser)` and `run(args) -> exit code`.
+COMMANDS = {
+    "signoff": "solve a whole workload on a board, and give the verdict",
+}
+
+
+def main(argv: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    parser = argparse.ArgumentParser(
+        prog="pdn",
+        description="Power-integrity sign-off for whole LLM inference requests.",
+        epilog="Exit codes: 0 pass, 1 fail, 2 bad input, 3 inconclusive, 4 internal fault.",
+    )
+    parser.add_argument("--version", action="version", version=f"pdn {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    try:
+        for name, summary in COMMANDS.items():
+            command = commands.add_parser(name, help=summary, description=summary)
+            if name in argv[:1]:
+                module = import_module(f"pdn.cli.{name.replace('-', '_')}")
+                module.arguments(command)
+                command.set_defaults(run=module.run)
+        args = parser.parse_args(argv)
+        return int(args.run(args))
+    except InputError as error:
+        from pdn.text import printable
+
+        for line in str(error).split("\n"):
+            print(f"error: {printable(line)}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except Exception:
+        traceback.print_exc()
+        print("internal fault: this is a bug in pdn, and no verdict was reached", file=sys.stderr)
+        return INTERNAL_FAULT
+
+
+def run() -> None:
+    """The `pdn` program."""
+    sys.exit(main(sys.argv[1:]))

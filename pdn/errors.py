@@ -1,0 +1,20 @@
+"""The errors that users are meant to read."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the line or key, and the fix."""
+
+
+class UnstableError(Exception):
+    """The circuit's response grows without limit, so it has no droop figure."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """Return the fix for a name that is not among `known`: the nearest one, or the choices."""
+    choices = list(known)
+    if nearest := get_close_matches(word, choices, n=1):
+        return f"did you mean {nearest[0]}?"
+    return "use one of " + ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")

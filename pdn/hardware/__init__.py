@@ -1,0 +1,1 @@
+"""Boards: from a spec to a circuit with die geometry."""

@@ -1,0 +1,72 @@
+"""A board as built: the circuit, where its dies are, and the limits that it must meet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdn.arrays import Floats, Ints, Sparse
+from pdn.circuit.branches import Circuit
+
+
+@dataclass(frozen=True)
+class PlacedBlock:
+    """A floorplan block, in metres from the lower left corner of its die."""
+
+    name: str
+    kind: str  # one of `pdn.load.program.KINDS`, or "" for a block that is only loaded by name
+    cluster: str  # blocks of one cluster share a skew and a variation; "" for none
+    x: float
+    y: float
+    width: float
+    height: float
+    weight: float  # its share of a current spread over several blocks, relative to the others
+
+
+@dataclass(frozen=True, eq=False)
+class DieGrid:
+    """One die's nodes. A ladder's load is a die of one node and no size."""
+
+    name: str
+    width: float  # m
+    height: float
+    x: Floats  # m, (nx,)
+    y: Floats  # m, (ny,)
+    nodes: Ints  # (ny, nx), indices of the circuit's unknowns
+    blocks: tuple[PlacedBlock, ...]
+
+    def block_at(self, x: float, y: float) -> str:
+        """Name the smallest block that covers a point, or return "" if none does."""
+        covering = [
+            (block.width * block.height, block.name)
+            for block in self.blocks
+            if 0 <= x - block.x <= block.width and 0 <= y - block.y <= block.height
+        ]
+        return min(covering, default=(0.0, ""))[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A circuit in which the supply is ground, loads inject, and node voltages are droops.
+
+    A die node sits at `voltage + offset - droop` volts.
+    """
+
+    name: str
+    circuit: Circuit
+    dies: tuple[DieGrid, ...]
+    block_maps: Sparse  # csc (unknowns, blocks of every die in order); each column sums to 1
+    uniform_map: Floats  # (unknowns,), one ampere spread evenly over every die
+    voltage: float  # V, the rail voltage, from which droop and overshoot count
+    max_droop: float  # V
+    max_overshoot: float  # V
+    offset: float = 0.0  # V, the set point less the rail voltage
+    limit_load_line: float = 0.0  # Ohm; the limits count from `voltage` less this times the load
+
+    @property
+    def blocks(self) -> tuple[PlacedBlock, ...]:
+        return tuple(block for die in self.dies for block in die.blocks)
+
+    @property
+    def die_nodes(self) -> Ints:
+        """Every die's nodes in one row: die by die, then y, then x."""
+        return np.concatenate([die.nodes.ravel() for die in self.dies])

@@ -1,0 +1,1 @@
+"""Workloads: from a model, an accelerator and its serving, or a recording, to a load."""

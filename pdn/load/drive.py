@@ -1,0 +1,155 @@
+"""A load as a circuit sees it: a waveform and a delay at each port."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pdn.arrays import Floats, Ints
+from pdn.load.edges import UNLIKE, Edges, superposed, with_bursts
+from pdn.load.program import Load
+
+
+@dataclass(frozen=True, eq=False)
+class Drive:
+    """Port `p` draws channel `channel[p]` of the load, as cluster `cluster[p]` runs it.
+
+    Ports that follow one waveform at fixed delays are folded: `edges` gives the waveform once,
+    and the solver applies `delay`. That holds while every cluster finishes an edge before the
+    first starts the next. Otherwise each port has a waveform of its own, already delayed.
+    """
+
+    load: Load
+    channel: Ints  # (ports,)
+    cluster: Ints  # (ports,), from 0; -1 for a port outside every cluster
+    fold: bool = True
+
+    @classmethod
+    def direct(cls, load: Load) -> "Drive":
+        """One port for each channel, with no clusters."""
+        count = len(load.channels)
+        return cls(load, np.arange(count), np.full(count, -1))
+
+    @property
+    def duration(self) -> float:
+        return self.load.duration
+
+    @cached_property
+    def waveform(self) -> Ints:
+        """The column of `Edges.current` that each port follows."""
+        own = self.load.variation or (self._skew.any() and not self._folded)
+        return np.arange(self.channel.size) if own else self.channel
+
+    @cached_property
+    def delay(self) -> Floats:
+        """Seconds by which each port lags its waveform."""
+        return self._skew if self._folded else np.zeros_like(self._skew)
+
+    @cached_property
+    def limits(self) -> tuple[Floats, Floats, Floats]:
+        """Bounds on each port's lowest current, highest current (A) and slew (A/s)."""
+        load = self.load
+        spread = (1 + load.jitter) * (1 + load.variation) - 1
+        bursts = [(a.burst.depth, a.burst.ramp) for a in load.activities if a.burst]
+        depth, burst_ramp = max((b[0] for b in bursts), default=0), [b[1] for b in bursts]
+        blur = np.abs(load.current).max(axis=0) * ((1 + spread) * (1 + depth) - 1)
+        low = np.minimum(load.current.min(axis=0), load.initial) - blur
+        high = np.maximum(load.current.max(axis=0), load.initial) + blur
+        fastest = min([load.ramp.min(), *burst_ramp])
+        if load.runs.size == 1 and load.runs["repeat"][0] == 1 and not blur.any():
+            if (load.ramp <= load.length).all() and load.steps == load.length.size:
+                change = np.diff(load.current, axis=0, prepend=load.initial[None])
+                slew = (np.abs(change) / load.ramp[:, None]).max(axis=0)
+                return low[self.channel], high[self.channel], slew[self.channel]
+        return low[self.channel], high[self.channel], (high - low)[self.channel] / fastest
+
+    def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
+        """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""
+        own = self.waveform is not self.channel and not self.load.variation
+        count = self.channel.size if self.load.variation else len(self.load.channels)
+        source = self.channel if own else np.arange(count)
+        late = np.zeros(source.size) if self._folded else self._skew
+        overhang = max((self.load.ramp - self._shortest).max(), 0) + late.max()
+        lead = start - 2 * overhang
+        steps = (chunk.within(lead, stop) for chunk in self._steps(lead, stop))
+        for chunk in superposed(steps, source, late):
+            if chunk.stop >= min(start, self.duration * (1 - 1e-12)) and chunk.start <= stop:
+                yield chunk.within(start, stop)
+
+    def points(self, start: float = 0.0, stop: float = np.inf) -> tuple[Floats, Floats]:
+        """Return the corners of a stretch: seconds from `start`, and amperes at each port."""
+        flat = replace(self, fold=False)
+        span = min(stop, self.duration) - start
+        times, currents = [], []
+        for chunk in flat.edges(start, stop):
+            for part in chunk.unrolled(start, stop):
+                begins = part.offset[:-1] + (part.start - start)
+                held = part.ramp < part.length * (1 - 1e-12)
+                keep = np.column_stack([np.ones_like(held), held]).ravel()
+                levels = np.repeat(np.vstack([part.before, part.current]), 2, axis=0)[1:-1]
+                times.append(np.column_stack([begins, begins + part.ramp]).ravel()[keep])
+                currents.append(levels[keep])
+        time = np.append(np.concatenate(times), part.offset[-1] + (part.start - start))
+        current = np.vstack([*currents, part.current[-1]])[:, flat.waveform]
+        inside = (time > 1e-12 * span) & (time < span * (1 - 1e-12))
+        ends = interpolate(np.array([0, span]), time, current)
+        return np.r_[0, time[inside], span], np.vstack([ends[0], current[inside], ends[1]])
+
+    @cached_property
+    def _skew(self) -> Floats:
+        return self.load.skew * np.maximum(self.cluster, 0) / max(self.cluster.max(), 1)
+
+    @cached_property
+    def _shortest(self) -> Floats:
+        return self.load.length * (1 - self.load.jitter)
+
+    @cached_property
+    def _folded(self) -> bool:
+        load, lag = self.load, self._skew.max()
+        bursts = [a.burst for a in load.activities if a.burst]
+        rests = [min(b.duty, 1 - b.duty) * b.period - b.ramp for b in bursts]
+        return not lag or (self.fold and min([(self._shortest - load.ramp).min(), *rests]) >= lag)
+
+    def _steps(self, start: float, stop: float) -> Iterator[Edges]:
+        load = self.load
+        first = load.chunk_at(start)
+        before = load.initial[self.channel] if load.variation else load.initial
+        if first:
+            before = self._chunk(first - 1, before).current[-1]
+        for number in range(first, load.chunk_at(stop) + 1):
+            chunk = self._chunk(number, before)
+            before = chunk.current[-1]
+            yield chunk
+
+    def _chunk(self, number: int, before: Floats) -> Edges:
+        load = self.load
+        index, rows, runs = load.played(number)
+        current = load.currents(index, rows)
+        if load.variation:
+            clusters = range(self.cluster.max() + 1)
+            factors = [load.scatter(index, rows, load.variation, 2 + c) for c in clusters]
+            current = (
+                current.T[self.channel] * np.array([*factors, index * 0 + 1])[self.cluster]
+            ).T
+        edges = Edges(
+            float(load.chunk_start[number]),
+            before,
+            load.lengths(index, rows),
+            load.ramp[rows],
+            np.ascontiguousarray(current),
+            load.activity[rows],
+            load.runs["phase"][runs],
+            np.ones_like(rows),
+        )
+        if any(activity.burst for activity in load.activities):
+            edges = with_bursts(edges, load.activities, self._skew.max())
+        if len(load.activities) == 1 and load.steps == load.length.size:
+            return replace(edges, kind=np.full_like(edges.kind, UNLIKE))
+        # A gap responds to the kernel that it follows, so the kind takes in both.
+        return replace(edges, kind=edges.kind * 131 + np.roll(edges.kind, 1))
+
+
+def interpolate(at: Floats, time: Floats, current: Floats) -> Floats:
+    """Return each column of `current` at the times `at`, holding the first and last values."""
+    return np.column_stack([np.interp(at, time, column) for column in current.T])

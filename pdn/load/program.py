@@ -1,0 +1,223 @@
+"""A load as a program: a table of steps, played in repeated runs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pdn.arrays import Array, Floats, Ints
+from pdn.errors import InputError
+
+KINDS = ("tensor", "vector", "sram", "interconnect", "memory")
+TOTAL = "total"
+CHUNK = 2**14  # steps expanded at a time
+MAX_STEPS = 500_000_000
+MAX_CHANNELS = 4096
+
+# A run plays steps `first` to `first + count` of the table `repeat` times. Its repeats are layers
+# `layer`, `layer + 1`... of token `token`; -1 in either means that there is none.
+RUN = np.dtype([(name, "i8") for name in ("first", "count", "repeat", "phase", "token", "layer")])
+
+
+@dataclass(frozen=True)
+class Burst:
+    """A square modulation inside a step that keeps the step's mean current."""
+
+    period: float  # s
+    duty: float  # the share of each period spent high
+    depth: float  # the swing, as a fraction of the step's current
+    ramp: float  # s, no longer than the high time or the low time
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What the chip does during a step."""
+
+    name: str
+    kernel: bool = False  # jitter and variation apply to kernels, and not to the gaps between them
+    burst: Burst | None = None
+
+
+class Moment(NamedTuple):
+    """Where a time falls in the workload."""
+
+    phase: str
+    token: int | None
+    layer: int | None
+    kernel: str
+
+
+class Span(NamedTuple):
+    """A stretch of time in one phase."""
+
+    phase: str
+    start: float
+    stop: float
+
+
+@dataclass(frozen=True, eq=False)
+class Load:
+    """Piecewise-linear current on named channels.
+
+    Each step starts a linear ramp to its `current` that takes `ramp`, and the next step starts
+    `length` later. Ramps that outlast their step add up, so charge does not depend on edge time.
+    A channel is named for a kind of block (`KINDS`), for one block, or `TOTAL`.
+    """
+
+    channels: tuple[str, ...]
+    initial: Floats  # A, (channels,): the DC operating point before time zero
+    length: Floats  # s, (steps,), above zero
+    ramp: Floats  # s, (steps,), above zero
+    current: Floats  # A, (steps, channels)
+    activity: Ints  # (steps,), index into `activities`
+    runs: Array  # of RUN, in time order
+    activities: tuple[Activity, ...]
+    phases: tuple[str, ...]
+    jitter: float = 0.0  # each kernel's length and current vary uniformly within this fraction
+    variation: float = 0.0  # as jitter, but of current alone and drawn for each cluster
+    skew: float = 0.0  # s from the first cluster to the last, evenly spaced
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not all(np.isfinite(a).all() for a in (self.initial, self.current, self.length)):
+            raise InputError("the load has a time or current that is not finite; remove it")
+        if not self.runs.size or not (self.length > 0).all() or not (self.ramp > 0).all():
+            raise InputError("the load needs two or more points, with times that increase")
+        if (self.runs["count"] * self.runs["repeat"].astype(float)).sum() > MAX_STEPS:
+            raise InputError(f"the load is over the limit of {MAX_STEPS:,} edges; shorten it")
+        if len(self.channels) > MAX_CHANNELS:
+            raise InputError(f"the load is over the limit of {MAX_CHANNELS} channels; group them")
+
+    @classmethod
+    def from_points(
+        cls, time: ArrayLike, current: ArrayLike, channels: tuple[str, ...] = (TOTAL,)
+    ) -> "Load":
+        """Join points by straight lines. The first point becomes time zero."""
+        length = np.diff(np.asarray(time, dtype=float))
+        levels = np.asarray(current, dtype=float).reshape(length.size + 1, len(channels))
+        runs = np.array([(0, length.size, 1, 0, -1, -1)], dtype=RUN)
+        activity = np.zeros(length.size, dtype=np.int64)
+        names = (Activity(""),), ("waveform",)
+        return cls(channels, levels[0], length, length, levels[1:], activity, runs, *names)
+
+    @property
+    def steps(self) -> int:
+        """How many steps the program plays."""
+        return int(self._run_offset[-1])
+
+    @property
+    def duration(self) -> float:
+        """Seconds from time zero to the end of the last step."""
+        return float(self.chunk_start[-1])
+
+    @cached_property
+    def edges(self) -> int:
+        """How many times the current starts to change. Bursts are not counted."""
+        first, repeat = self.runs["first"], self.runs["repeat"]
+        last = first + self.runs["count"] - 1
+        inside = np.append(0, np.cumsum((self.current[1:] != self.current[:-1]).any(axis=1)))
+        before = np.vstack([self.initial, self.current[last[:-1]]])
+        entering = (self.current[first] != before).any(axis=1)
+        wrapping = (self.current[first] != self.current[last]).any(axis=1)
+        return int(
+            (repeat * (inside[last] - inside[first]) + (repeat - 1) * wrapping + entering).sum()
+        )
+
+    @property
+    def chunk_start(self) -> Floats:
+        """When each chunk starts, and then when the last one ends."""
+        return self._timeline[0]
+
+    @property
+    def run_start(self) -> Floats:
+        """When each run starts, and then when the last one ends."""
+        return self._timeline[1]
+
+    @cached_property
+    def spans(self) -> tuple[Span, ...]:
+        """The phases in time order."""
+        phase = self.runs["phase"]
+        starts = np.flatnonzero(np.diff(phase, prepend=-1))
+        times = self.run_start[np.append(starts, phase.size)].tolist()
+        return tuple(map(Span, (self.phases[p] for p in phase[starts]), times, times[1:]))
+
+    def moment(self, time: float) -> Moment:
+        """Say which phase, token, layer and kernel a time falls in."""
+        chunk = self.chunk_at(time)
+        index, rows, runs = self.played(chunk)
+        ends = self.chunk_start[chunk] + np.cumsum(self.lengths(index, rows))
+        at = min(int(np.searchsorted(ends, time)), ends.size - 1)
+        run = self.runs[runs[at]]
+        repeat = (index[at] - self._run_offset[runs[at]]) // run["count"]
+        return Moment(
+            self.phases[run["phase"]],
+            int(run["token"]) if run["token"] >= 0 else None,
+            int(run["layer"] + repeat) if run["layer"] >= 0 else None,
+            self.activities[self.activity[rows[at]]].name,
+        )
+
+    def chunk_at(self, time: float) -> int:
+        return int(np.searchsorted(self.chunk_start[1:-1], time, side="right"))
+
+    def played(self, chunk: int) -> tuple[Ints, Ints, Ints]:
+        """Return the position in the program, the table row and the run of a chunk's steps."""
+        start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, self.steps)
+        low, high = np.searchsorted(self._run_offset, [start, stop - 1], side="right") - 1
+        bounds = np.clip(self._run_offset[low : high + 2], start, stop)
+        runs = np.repeat(np.arange(low, high + 1), np.diff(bounds))
+        index = np.arange(start, stop)
+        within = (index - self._run_offset[runs]) % self.runs["count"][runs]
+        return index, self.runs["first"][runs] + within, runs
+
+    def lengths(self, index: Ints, rows: Ints) -> Floats:
+        """Return the lengths of played steps, with their jitter."""
+        length = self.length[rows]
+        return length * self.scatter(index, rows, self.jitter, 0) if self.jitter else length
+
+    def currents(self, index: Ints, rows: Ints) -> Floats:
+        """Return the currents of played steps, with their jitter."""
+        current = self.current.take(rows, axis=0)
+        if self.jitter:
+            current *= self.scatter(index, rows, self.jitter, 1)[:, None]
+        return current
+
+    def scatter(self, index: Ints, rows: Ints, fraction: float, stream: int) -> Floats:
+        """Return a factor within `1 +- fraction` for each played kernel, and 1 for other steps.
+
+        The draw is SplitMix64 of the seed, the stream and the step's position, so any window can
+        be rebuilt on its own, and a stored load does not depend on a library's generator.
+        """
+        key = _split_mix(np.array([(self.seed << 20 | stream) % 2**64], dtype=np.uint64))
+        bits = _split_mix(key + index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+        uniform = bits.view(np.int64) * 2.0**-63
+        return np.asarray(1 + fraction * uniform * self._is_kernel[rows])
+
+    @cached_property
+    def _is_kernel(self) -> Array:
+        return np.array([activity.kernel for activity in self.activities])[self.activity]
+
+    @cached_property
+    def _run_offset(self) -> Ints:
+        return np.append(0, np.cumsum(self.runs["count"] * self.runs["repeat"]))
+
+    @cached_property
+    def _timeline(self) -> tuple[Floats, Floats]:
+        chunk_start, run_start = [0.0], []
+        for index, rows, runs in self._all_played():
+            times = np.append(0, np.cumsum(self.lengths(index, rows))) + chunk_start[-1]
+            offsets = self._run_offset[runs[0] : runs[-1] + 1] - index[0]
+            run_start.append(times[offsets[offsets >= 0]])
+            chunk_start.append(times[-1])
+        return np.array(chunk_start), np.concatenate([*run_start, chunk_start[-1:]])
+
+    def _all_played(self) -> Iterator[tuple[Ints, Ints, Ints]]:
+        return map(self.played, range(-(-self.steps // CHUNK)))
+
+
+def _split_mix(bits: Array) -> Array:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> np.uint64(31)))

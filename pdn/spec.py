@@ -1,0 +1,266 @@
+"""What board and workload specs share: units, presets, overrides and readable errors."""
+
+import copy
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from pdn.errors import InputError, suggest
+from pdn.text import read_text
+from pdn.units import format_quantity, parse_quantity
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the presets inside the package; a checkout keeps them beside it.
+PRESETS = _PACKAGE if (_PACKAGE / "boards").is_dir() else _PACKAGE.parent
+MAX_EXTENDS_DEPTH = 16
+
+
+def reads(unit: str) -> BeforeValidator:
+    """Annotate a float field so that it accepts text in `unit`."""
+
+    def parse(value: object) -> object:
+        if isinstance(value, bool):
+            raise InputError(f"is true or false; give a number in {unit or 'plain digits'}")
+        return parse_quantity(value, unit) if isinstance(value, str) else value
+
+    return BeforeValidator(parse)
+
+
+def writes(unit: str) -> PlainSerializer:
+    """Annotate a float field so that saved specs show it in `unit`, without loss."""
+    return PlainSerializer(lambda value: format_quantity(value, unit, None), when_used="json")
+
+
+Volts = Annotated[float, Field(ge=0), reads("V"), writes("V")]
+Amperes = Annotated[float, Field(ge=0), reads("A"), writes("A")]
+Watts = Annotated[float, Field(ge=0), reads("W"), writes("W")]
+Ohms = Annotated[float, Field(ge=0), reads("Ohm"), writes("Ohm")]
+Henries = Annotated[float, Field(ge=0), reads("H"), writes("H")]
+Farads = Annotated[float, Field(ge=0), reads("F"), writes("F")]
+Seconds = Annotated[float, Field(ge=0), reads("s"), writes("s")]
+Hertz = Annotated[float, Field(ge=0), reads("Hz"), writes("Hz")]
+Metres = Annotated[float, Field(ge=0), reads("m"), writes("m")]
+Fraction = Annotated[float, Field(ge=0, le=1), reads("")]
+
+
+class _FileText(str):
+    """A string that remembers its file's folder, in case it turns out to be a relative path."""
+
+    folder = Path()
+
+
+def locate(value: str | Path) -> Path:
+    """Resolve a path from the spec file that gave it, or else from the working folder."""
+    folder = value.folder if isinstance(value, _FileText) else Path()
+    return (folder / Path(value).expanduser()).absolute()
+
+
+FilePath = Annotated[
+    Path, BeforeValidator(lambda value: locate(value) if isinstance(value, str | Path) else value)
+]
+
+
+class Spec(BaseModel):
+    """A frozen table of settings that refuses what it does not know.
+
+    A subclass that sets `preset_folder` can also be given as a preset name or a file, or as a
+    table that `extends` one.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    preset_folder: ClassVar[str | None] = None
+
+    @classmethod
+    def presets(cls) -> dict[str, Path]:
+        """Return the shipped presets of this kind, by name."""
+        files = (PRESETS / cls.preset_folder).glob("*.toml") if cls.preset_folder else ()
+        return dict(sorted((path.stem, path) for path in files))
+
+    @classmethod
+    def find(cls, source: str | Path) -> Path:
+        """Return the file behind a preset name or a path."""
+        presets = cls.presets()
+        if isinstance(source, str) and source.lower() in presets:
+            return presets[source.lower()]
+        if (path := locate(source)).exists():
+            return path
+        raise InputError(f"no preset or file {str(source)!r}; {suggest(str(source), presets)}")
+
+    @classmethod
+    def read(cls, path: Path) -> dict[str, Any]:
+        """Return a file's settings. Subclasses override this to read formats other than TOML."""
+        try:
+            table: dict[str, Any] = _tidy(tomllib.loads(read_text(path)), path.parent)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f'{path}: {error}; write lines like esr = "5 mOhm"') from error
+        return table
+
+    @classmethod
+    def open(
+        cls, source: "Self | str | Path | Mapping[str, Any]", changes: Mapping[str, Any] = {}
+    ) -> Self:
+        """Build a spec from a preset, file, table or spec, with dotted keys changed."""
+        if isinstance(source, cls) and not changes:
+            return source
+        if isinstance(source, BaseModel):
+            origin, table = cls.__name__.lower(), source.model_dump(exclude_none=True)
+        else:
+            origin = str(source) if isinstance(source, str | Path) else cls.__name__.lower()
+            table = copy.deepcopy(cls._inherited(source))
+        for key, value in changes.items():
+            _assign(table, key, value)
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            problems = dict.fromkeys(f"{origin}: {_explain(cls, e)}" for e in error.errors())
+            raise InputError("\n".join(problems)) from None
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """Return a validated copy with dotted keys changed, as in `{"die.mesh": 32}`."""
+        return self.open(self, changes)
+
+    def to_toml(self) -> str:
+        """Return the spec as a file that stands alone."""
+        import tomli_w
+
+        return tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+
+    def files(self) -> Iterator[Path]:
+        """Yield the data files that this spec names."""
+        pending = [value for _, value in self]
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Path):
+                yield value
+            elif isinstance(value, Spec):
+                yield from value.files()
+            elif isinstance(value, tuple | list):
+                pending.extend(value)
+
+    @classmethod
+    def _inherited(cls, source: Any, depth: int = 0) -> Any:
+        if depth > MAX_EXTENDS_DEPTH:
+            raise InputError("extends: the files extend each other in a circle; remove one link")
+        if isinstance(source, str | Path):
+            source = cls.read(cls.find(source))
+        if not isinstance(source, Mapping) or "extends" not in source:
+            return source
+        own = dict(source)
+        if not isinstance(parent := own.pop("extends"), str | Path):
+            raise InputError('extends: name one preset or file, as in extends = "base.toml"')
+        return _merged(cls._inherited(parent, depth + 1), own)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, source: Any) -> Any:
+        return cls._inherited(source) if cls.preset_folder else source
+
+
+def _tidy(value: Any, folder: Path) -> Any:
+    if isinstance(value, dict):
+        table = {_plain_key(key): _tidy(item, folder) for key, item in value.items()}
+        if len(table) < len(value):
+            raise InputError(f"two of the keys {', '.join(value)} are the same; keep one")
+        return table
+    if isinstance(value, list):
+        return [_tidy(item, folder) for item in value]
+    if isinstance(value, str):
+        value = _FileText(value)
+        value.folder = folder
+    return value
+
+
+def _plain_key(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in own.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            value = _merged(base[key], value)
+        elif isinstance(value, Mapping) and isinstance(base.get(key), str):
+            value = {"extends": base[key], **value}
+        merged[key] = value
+    return merged
+
+
+def _assign(table: Any, key: str, value: Any) -> None:
+    """Set a dotted key. An entry of a list is chosen by its name or its position from 0."""
+    parts = key.split(".")
+    for depth, part in enumerate(parts):
+        slot: Any = _plain_key(part)
+        if isinstance(table, list):
+            names = [str(e.get("name", "")) if isinstance(e, dict) else "" for e in table]
+            slots = {str(n): n for n in range(len(table))} | {e: n for n, e in enumerate(names)}
+            if not part or part not in slots:
+                raise InputError(f"{key}: no entry {part!r}; {suggest(part, filter(None, slots))}")
+            slot = slots[part]
+        elif not isinstance(table, dict):
+            raise InputError(f"{key}: {parts[depth - 1]} is a value, not a table; drop .{part}")
+        if depth == len(parts) - 1:
+            table[slot] = value
+            return
+        inner = table[slot] if isinstance(table, list) else table.get(slot, {})
+        if isinstance(inner, BaseModel):
+            inner = inner.model_dump(exclude_none=True)
+        table[slot] = {"extends": inner} if isinstance(inner, str) else inner
+        if isinstance(inner, tuple):
+            table[slot] = list(inner)
+        table = table[slot]
+
+
+def _explain(root: type[BaseModel], problem: ErrorDetails) -> str:
+    # Validators of unions add steps of their own to a location; users never typed those.
+    path = [str(step) for step in problem["loc"] if "[" not in str(step)]
+    given, limits = problem["input"], problem.get("ctx", {})
+    match problem["type"]:
+        case "extra_forbidden":
+            fix = f"unknown key; {suggest(path[-1], _keys_at(root, path[:-1]))}"
+        case "missing":
+            fix = "missing; add this key"
+        case "greater_than_equal":
+            fix = f"is {given!r}; give a value of {limits['ge']:g} or more"
+        case "greater_than":
+            fix = f"is {given!r}; give a value above {limits['gt']:g}"
+        case "less_than_equal":
+            fix = f"is {given!r}; give a value of {limits['le']:,.10g} or less"
+        case "value_error":
+            fix = problem["msg"].removeprefix("Value error, ")
+        case _:
+            fix = f"is {given!r:.60}; {problem['msg'].replace('Input should', 'it should')}"
+    return f"{'.'.join(path)}: {fix}" if path else fix
+
+
+def _keys_at(annotation: Any, path: list[str]) -> list[str]:
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys_at(inner, path)]
+    fields = annotation.model_fields
+    for depth, step in enumerate(path):
+        if step in fields:
+            return _keys_at(fields[step].annotation, path[depth + 1 :])
+    return list(fields)
+
+
+def split_settings(settings: Mapping[str, Any] | None, *roots: str) -> list[dict[str, Any]]:
+    """Sort keys such as `board.die.mesh` into one table of changes for each of the `roots`."""
+    changes: dict[str, dict[str, Any]] = {root: {} for root in roots}
+    for key, value in (settings or {}).items():
+        root, _, rest = key.partition(".")
+        if _plain_key(root) not in changes or not rest:
+            starts = " or ".join(f"'{root}.'" for root in roots)
+            raise InputError(f"{key}: unknown key; start it with {starts}")
+        changes[_plain_key(root)][rest] = value
+    return list(changes.values())

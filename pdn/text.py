@@ -1,0 +1,49 @@
+"""Users' files as text, and users' text on a terminal."""
+
+import bz2
+import gzip
+import lzma
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pdn.errors import InputError
+
+MAX_FILE_BYTES = 2**30
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+def read_bytes(path: Path) -> bytes:
+    """Return a file's content, unpacked if its name ends in .gz, .bz2 or .xz."""
+    try:
+        too_large = path.stat().st_size > MAX_FILE_BYTES
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+            content: bytes = b"" if too_large else stream.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot read it ({reason}); check the path and file") from error
+    if too_large or len(content) > MAX_FILE_BYTES:
+        raise InputError(f"{path}: over the limit of 1 GiB unpacked; cut it to the part you need")
+    return content
+
+
+def read_text(path: Path) -> str:
+    """Return a file's text in whichever encoding it was saved, with Unix line ends."""
+    from charset_normalizer import from_bytes
+
+    saved_as = ["utf_8", "utf_16", "utf_32", "cp1252"]
+    decoded = from_bytes(read_bytes(path), cp_isolation=saved_as, threshold=1.0).best()
+    if decoded is None:
+        raise InputError(f"{path}: not a text file; save it as UTF-8")
+    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def plain_suffix(path: Path) -> str:
+    """Return the lower-case suffix that names a file's format, looking past compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
+
+
+def printable(text: str) -> str:
+    """Escape control characters, line breaks too, so that a name stays one line of plain text."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
