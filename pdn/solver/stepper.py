@@ -1,0 +1,112 @@
+"""Time stepping on the full mesh."""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from pdn.arrays import Floats, Ints, Sparse
+from pdn.circuit.branches import Circuit
+from pdn.solver._step import GAMMA, Companion, run_steps
+from pdn.solver._triangular import Triangles
+from pdn.solver.solves import Implicit, Solution
+
+STEP_SIZES = 12  # how many factorisations a run may need
+_CHUNK_VALUES = 2**19  # unknowns times steps between returns to Python
+
+
+class Stepper:
+    """Steps a circuit from a given state, with port currents that are linear over each step.
+
+    Both methods are of second order. The trapezoidal rule takes one solve a step and loses no
+    energy, so whatever is much faster than the step alternates for ever: a load that drives an
+    inductor, for one. `damped` selects an L-stable method (two-stage SDIRK) with no such fault, at
+    two solves a step.
+    """
+
+    def __init__(
+        self, circuit: Circuit, inputs: Sparse, probes: Ints, start: Solution, damped: bool
+    ) -> None:
+        """`inputs` is (unknowns, ports), and `probes` lists the unknowns to report."""
+        self._circuit, self._inputs = circuit, sparse.coo_array(inputs)
+        self._probes, self._damped = probes, damped
+        self._current, self._charge = np.zeros((2, circuit.resistance.size))
+        self._current[circuit.inductors] = start.state[: circuit.inductors.size]
+        self._charge[circuit.capacitors] = start.state[circuit.inductors.size :]
+        self._latest = start.voltage[probes]
+        self._at = lru_cache(STEP_SIZES + 1)(self._companion)
+
+    @property
+    def state(self) -> Floats:
+        """Inductor currents, then capacitor voltages, after the latest step."""
+        circuit = self._circuit
+        return np.append(self._current[circuit.inductors], self._charge[circuit.capacitors])
+
+    def run(
+        self, time: Floats, amperes: Callable[[Floats], Floats]
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Step through `time` (see `time_grid`), and yield chunks of (time, probe voltages).
+
+        `amperes` maps times to port currents, (times, ports). Each chunk starts with the last
+        sample of the one before.
+        """
+        steps = np.diff(time)
+        blur = 1e-6 * steps[1:] + 4 * np.spacing(time[-1])
+        changes = np.flatnonzero(np.abs(np.diff(steps)) > blur) + 1
+        most = max(_CHUNK_VALUES // max(self._circuit.unknowns, self._inputs.shape[1]), 4)
+        for first, last in pairwise([0, *changes, steps.size]):
+            factors, mesh = self._at(_rounded((time[last] - time[first]) / (last - first)))
+            for begin in range(first, last, most):
+                chunk = time[begin : min(begin + most, last) + 1]
+                out = np.empty((chunk.size, self._probes.size))
+                out[0] = self._latest
+                load = np.ascontiguousarray(amperes(chunk), dtype=float)
+                run_steps(factors, mesh, self._damped, self._current, self._charge, load, out)
+                self._latest = out[-1].copy()
+                yield chunk, out
+
+    def _companion(self, step: float) -> tuple[Triangles, Companion]:
+        circuit, inputs = self._circuit, self._inputs
+        implicit = Implicit(circuit, 1 / (step * (GAMMA if self._damped else 0.5)))
+        factor = implicit.factor
+        row, column = (np.argsort(at).astype(np.uint32) for at in (factor.rows, factor.columns))
+        return factor.triangles, Companion(
+            circuit.incidence.indptr.astype(np.uint64),
+            row[circuit.incidence.indices],
+            column[circuit.incidence.indices],
+            circuit.incidence.data,
+            implicit.admittance,
+            implicit.rate * circuit.inductance,
+            circuit.elastance / implicit.rate,
+            row[inputs.row],
+            inputs.col.astype(np.uint32),
+            inputs.data.astype(float),
+            column[self._probes],
+        )
+
+
+def time_grid(corners: Floats, longest: float) -> Floats:
+    """Return times that land on the increasing `corners`, in steps of at most `longest`.
+
+    Each step size costs a factorisation. If equal steps between corners would need too many sizes,
+    the steps are `longest` over powers of two, and corners move by 1/4096 of it at most.
+    """
+    gaps = np.diff(corners)
+    counts = np.maximum(np.ceil(gaps / longest - 1e-6), 1).astype(np.int64)
+    sizes = np.sort(gaps / counts)
+    if (np.diff(sizes) > 1e-6 * sizes[1:]).sum() < STEP_SIZES:
+        place = np.arange(counts.sum() + 1)
+        return np.asarray(np.interp(place, np.append(0, np.cumsum(counts)), corners))
+    finest = 2 ** (STEP_SIZES - 1)
+    ticks = np.diff(np.round((corners - corners[0]) / longest * finest)).astype(np.int64)
+    powers = 2 ** np.arange(STEP_SIZES)
+    repeats = ticks[:, None] // powers
+    repeats[:, :-1] %= 2
+    steps = np.repeat(np.tile(powers, ticks.size), repeats.ravel())
+    return np.asarray(corners[0] + np.append(0, np.cumsum(steps)) * (longest / finest))
+
+
+def _rounded(step: float) -> float:
+    return float(f"{step:.7g}")
