@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint validate
 
 demo: $(VENV)/.runtime
 	$(BIN)/pdn signoff gpu-700w llama3-70b-chat -o run.h5 --plot run.png
 
 test: lint
 	$(BIN)/pytest -q -n 2
+
+validate: $(VENV)/.runtime
+	$(BIN)/python -m validation
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

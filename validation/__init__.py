@@ -1,0 +1,1 @@
+"""Comparisons with outside references, and benchmarks."""

@@ -1,0 +1,74 @@
+"""Run the checks and print their tables. Exits 1 if any figure is over its limit."""
+
+import argparse
+import inspect
+import os
+import sys
+from pathlib import Path
+
+from validation.evidence import Row, Unavailable, check_names, load_check, run_check
+
+PAGE = Path(__file__).parent.parent / "docs" / "validation.md"
+MARKER = "<!-- `python -m validation --write` writes everything below this line. -->\n"
+HEADER = "| Quantity | Reference | pdn | Error | Limit |\n|---|---|---|---|---|"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m validation", description=__doc__)
+    parser.add_argument("checks", nargs="*", help=f"default: {', '.join(check_names())}")
+    parser.add_argument("--data", type=Path, default=os.environ.get("PDN_DATA"), metavar="FOLDER")
+    parser.add_argument("--plots", type=Path, default="build/validation", metavar="FOLDER")
+    parser.add_argument("--write", action="store_true", help="update docs/validation.md")
+    args = parser.parse_args()
+    if set(args.checks) - set(check_names()) or (args.write and args.checks):
+        parser.error("name checks from the list in --help, and none with --write")
+    pictures = PAGE.with_suffix("") if args.write else args.plots
+    sections, passed = [], True
+    for name in args.checks or check_names():
+        try:
+            rows = run_check(name, args.data)
+        except Unavailable as reason:
+            if args.write:
+                parser.error(f"--write takes every check, and {name} {reason}")
+            print(f"Skipped {name}: it {reason}.\n")
+            continue
+        passed &= all(row.passed for row in rows)
+        title, _, method = inspect.getdoc(load_check(name)).partition("\n")
+        parts = [f"## {title.rstrip('.')}", method.strip(), "\n".join([HEADER, *map(str, rows)])]
+        if overlaid := [row for row in rows if row.overlay]:
+            picture = pictures / f"{name}.png"
+            draw(overlaid, picture)
+            link = picture.relative_to(PAGE.parent) if args.write else picture
+            parts.append(f"![pdn over the reference]({link})")
+        sections.append("\n\n".join(filter(None, parts)) + "\n")
+        print(sections[-1], flush=True)
+    if args.write:
+        PAGE.write_text("\n".join([PAGE.read_text().partition(MARKER)[0] + MARKER, *sections]))
+    return 0 if passed else 1
+
+
+def draw(rows: list[Row], path: Path) -> None:
+    from matplotlib.figure import Figure
+    from PIL import Image
+
+    from pdn.plots import style
+
+    figure = Figure(figsize=(min(6 * len(rows), 12), 2.8), layout="constrained")
+    for ax, row in zip(figure.subplots(1, len(rows), squeeze=False)[0], rows, strict=True):
+        curves = row.overlay
+        plot = ax.loglog if curves.log else ax.plot
+        plot(curves.x, curves.reference, color=style.COLOURS[1], linewidth=3, label="reference")
+        plot(curves.x, curves.ours, color=style.COLOURS[0], linewidth=1, label="pdn")
+        style.engineering(ax.xaxis, *curves.x_axis)
+        style.engineering(ax.yaxis, *curves.y_axis)
+        if not curves.log:
+            ax.locator_params(axis="x", nbins=5)
+        ax.set_title(row.what, fontsize="medium")
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    style.save(figure, path)
+    Image.open(path).convert("RGB").quantize(32).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""What a check reports, and how checks are found and run."""
+
+import inspect
+import pkgutil
+import shutil
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from numpy.typing import ArrayLike
+
+from pdn.units import format_quantity
+from validation import checks
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Our curve and the reference's, on one x axis. Axes are (label, SI unit)."""
+
+    x_axis: tuple[str, str]
+    y_axis: tuple[str, str]
+    x: ArrayLike
+    reference: ArrayLike
+    ours: ArrayLike
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """One comparison, in SI units. The unit '%' shows a fraction, and '' a plain number."""
+
+    what: str
+    reference: float
+    ours: float
+    unit: str
+    limit: float | None  # the largest error that passes; None for a figure that is only reported
+    relative: bool = False  # the error and the limit are fractions of the reference
+    measured_error: float | None = None  # for a whole curve, in place of `ours - reference`
+    overlay: Overlay | None = None
+
+    @property
+    def error(self) -> float:
+        if self.measured_error is not None:
+            return self.measured_error
+        return abs(self.ours - self.reference) / (abs(self.reference) if self.relative else 1)
+
+    @property
+    def passed(self) -> bool:
+        return self.limit is None or bool(self.error <= self.limit)
+
+    def __str__(self) -> str:
+        unit = "%" if self.relative else self.unit
+        cells = (
+            self.what,
+            _shown(self.reference, self.unit, 5),
+            _shown(self.ours, self.unit, 5),
+            _shown(self.error, unit, 2) + ("" if self.passed else " **over**"),
+            "" if self.limit is None else _shown(self.limit, unit, 2),
+        )
+        return "| " + " | ".join(cells) + " |"
+
+
+class Unavailable(Exception):
+    """A check cannot run here. The message says what it lacks."""
+
+
+def check_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(checks.__path__)]
+
+
+def load_check(name: str) -> ModuleType:
+    return import_module(f"{checks.__name__}.{name}")
+
+
+def run_check(name: str, data: Path | None) -> list[Row]:
+    check = load_check(name)
+    if (program := getattr(check, "PROGRAM", None)) and not shutil.which(program):
+        raise Unavailable(f"needs {program} on the PATH")
+    if not inspect.signature(check.run).parameters:
+        return list(check.run())
+    if data is None or not data.is_dir():
+        raise Unavailable("needs the folder of public data: give --data, or set PDN_DATA")
+    return list(check.run(data))
+
+
+def _shown(value: float, unit: str, digits: int) -> str:
+    if unit == "%":
+        return f"{float(f'{100 * value:.{digits}g}'):g}%"
+    return format_quantity(value, unit, digits) if unit else f"{value:.{digits}g}"
