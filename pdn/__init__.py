@@ -7,6 +7,7 @@ from pdn.version import __version__
 
 # Each name is imported on first use, so that no job pays for the libraries of another.
 _HOMES = {
+    "Board": "hardware.spec",
     "InputError": "errors",
     "Load": "load.program",
 }

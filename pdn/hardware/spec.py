@@ -1,0 +1,203 @@
+"""A board as its file describes it: a supply, lumped stages, meshed levels and capacitors."""
+
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from pdn.errors import InputError
+from pdn.hardware.geometry import Box
+from pdn.hardware.levels import Chiplet, Die, Level, Place, Plane, Region, Silicon, require_on
+from pdn.hardware.network import Network
+from pdn.spec import Farads, Henries, Hertz, Ohms, Spec, Volts, reads
+
+MAX_NODES = 1_500_000
+
+
+class Rail(Spec):
+    """The nominal voltage, and how far the die may stray."""
+
+    voltage: Annotated[Volts, Field(gt=0)]
+    max_droop: Volts
+    max_overshoot: Volts
+    limits_from: Literal["voltage", "load_line"] = "voltage"
+
+
+class Regulator(Spec):
+    """A source behind its load line, which turns inductive above the bandwidth."""
+
+    load_line: Annotated[Ohms, Field(gt=0)]
+    bandwidth: Annotated[Hertz, Field(gt=0)]
+    set_point: Volts | None = None  # the voltage at no load; the rail's unless given
+    place: Place = "around"
+
+
+class Series(Spec):
+    resistance: Ohms = 0.0
+    inductance: Henries = 0.0
+
+
+class Capacitors(Spec):
+    """Like capacitors in parallel. Values are for one."""
+
+    count: Annotated[int, Field(ge=0, le=10**9)] = 1
+    capacitance: Annotated[Farads, Field(gt=0)]
+    esr: Ohms = 0.0
+    esl: Henries = 0.0
+    mounting: Henries = 0.0  # pads and vias
+    cost: Annotated[float, Field(ge=0), reads("")] | None = None  # of one, in any currency
+    sites: Annotated[int, Field(ge=0)] | None = None  # how many there is room for
+
+    @model_validator(mode="after")
+    def _check_room(self) -> Self:
+        if self.sites is not None and self.count > self.sites:
+            raise InputError(f"count is {self.count}, but sites is {self.sites}; raise sites")
+        return self
+
+
+class Bank(Capacitors):
+    """Capacitors spread evenly over part of a level."""
+
+    level: Literal["pcb", "package", "interposer"]
+    place: Place = "everywhere"
+
+
+class Stage(Spec):
+    """One rung of a lumped ladder."""
+
+    name: str = ""
+    series: Series | None = None
+    shunt: Capacitors | None = None
+
+
+class Placed(NamedTuple):
+    """A meshed level where it sits."""
+
+    name: str  # "pcb", "package", "interposer", or a die's name
+    level: Plane | Silicon
+    outline: Box
+    on: str | None  # the name of the level beneath
+
+
+class Board(Spec):
+    """The path from the regulator to the dies, in loop values: supply plus return.
+
+    Current passes through `regulator`, each `stage`, `pcb`, `package`, `interposer` and `die`,
+    skipping any that are left out.
+    """
+
+    preset_folder: ClassVar[str] = "boards"
+
+    name: str = "board"
+    description: str = ""
+    rail: Rail
+    regulator: Regulator | None = None
+    stage: Annotated[tuple[Stage, ...], Field(max_length=10_000)] = ()
+    pcb: Plane | None = None
+    package: Plane | None = None
+    interposer: Silicon | None = None
+    die: Die | None = None
+    chiplet: Annotated[tuple[Chiplet, ...], Field(max_length=256)] = ()
+    bank: dict[str, Bank] = Field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path) -> dict[str, Any]:
+        return {"name": path.stem} | super().read(path)
+
+    @property
+    def stack(self) -> tuple[Placed, ...]:
+        """The meshed levels from the bottom up, ending with the dies."""
+        stack: list[Placed] = []
+        for name in ("pcb", "package", "interposer"):
+            if level := getattr(self, name):
+                stack.append(_placed(name, level, stack[-1] if stack else None))
+        dies = [self.die, *(c.like(self.die) for c in self.chiplet)] if self.die else []
+        return (*stack, *(_placed(die.name, die, stack[-1] if stack else None) for die in dies))
+
+    def network(self) -> Network:
+        """Build the circuit."""
+        from pdn.hardware.assembly import assemble
+
+        _check_size(self.stack)
+        return assemble(self)
+
+    def remeshed(self, factor: float) -> "Board | None":
+        """Scale every mesh; return None if there is none, or if the mesh is the circuit itself."""
+
+        def scaled(level: Level | Chiplet) -> Any:
+            if level.mesh is None or (level.bumps and level.bumps.node_pitch):
+                return level
+            # Not validated, so that even a mesh of 2 has a coarser one to be compared with.
+            return level.model_copy(update={"mesh": max(round(level.mesh * factor), 1)})
+
+        levels = {key: scaled(level) for key, level in self if isinstance(level, Level)}
+        board = self.model_copy(update=levels | {"chiplet": tuple(map(scaled, self.chiplet))})
+        return None if board == self else board
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        stack = self.stack
+        self._check_supply(stack)
+        _check_size(stack)
+        _check_outlines(stack)
+        outlines = {placed.name: placed.outline for placed in stack}
+        for name, bank in self.bank.items():
+            if getattr(self, bank.level) is None:
+                raise InputError(f"bank.{name}.level: there is no [{bank.level}]; add it")
+            _check_regions(f"bank.{name}.place", bank.place, outlines[bank.level], bank.level)
+        if self.regulator and stack:
+            _check_regions("regulator.place", self.regulator.place, stack[0].outline, stack[0].name)
+        if self.rail.limits_from == "load_line" and not self.regulator:
+            raise InputError("rail.limits_from: there is no load line; add a [regulator]")
+        return self
+
+    def _check_supply(self, stack: tuple[Placed, ...]) -> None:
+        if not self.die and (stack or self.chiplet):
+            raise InputError("die: missing; add a [die] for the load to sit on")
+        if not (self.regulator or self.stage):
+            raise InputError("regulator: no supply path; add a [regulator] or a [[stage]]")
+        for placed in stack:
+            if not placed.level.bumps and (placed.on or self.chiplet and placed.level is self.die):
+                key = "die" if isinstance(placed.level, Die) else placed.name
+                raise InputError(f"{key}.bumps: no supply path to the {key}; add [{key}.bumps]")
+
+
+def _placed(name: str, level: Plane | Silicon, beneath: Placed | None) -> Placed:
+    base = beneath.outline if beneath else Box(0, 0, level.width, level.height)
+    x = (base.width - level.width) / 2 if level.x is None else level.x
+    y = (base.height - level.height) / 2 if level.y is None else level.y
+    outline = Box(base.x + x, base.y + y, level.width, level.height)
+    return Placed(name, level, outline, beneath.name if beneath else None)
+
+
+def _check_size(stack: tuple[Placed, ...]) -> None:
+    nodes = {p.name: max(p.level.mesh, 2 * len(p.level.holes)) ** 2 for p in stack}
+    if (total := sum(nodes.values())) > MAX_NODES:
+        raise InputError(
+            f"{max(nodes, key=nodes.__getitem__)}.mesh: the board would have {total:,} nodes, "
+            f"over the limit of {MAX_NODES:,}; use a coarser mesh"
+        )
+
+
+def _check_outlines(stack: tuple[Placed, ...]) -> None:
+    seen: dict[str, Placed] = {}
+    for placed in stack:
+        name, level, outline, on = placed
+        if name in seen:
+            raise InputError(f"two levels are named {name}; rename a die")
+        if on:
+            require_on(seen[on].outline, outline, name, on)
+        for other in seen.values():
+            if other.on == on and other.outline.overlaps(outline):
+                raise InputError(f"chiplet {name} overlaps {other.name}; change its x or y")
+        _check_regions(f"{name}.cutouts", level.holes, outline, name)
+        if level.bumps:
+            _check_regions(f"{name}.bumps.keep_outs", level.bumps.keep_outs, outline, name)
+        if isinstance(level, Die):
+            level.check_floorplan()
+        seen[name] = placed
+
+
+def _check_regions(key: str, place: str | tuple[Region, ...], outline: Box, level: str) -> None:
+    for number, region in enumerate(() if isinstance(place, str) else place):
+        require_on(outline, region.on(outline), f"{key}.{number}", level)

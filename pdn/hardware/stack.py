@@ -1,0 +1,149 @@
+"""The meshed levels of a board as branches: sheets, their capacitance, and the bumps between."""
+
+import numpy as np
+
+from pdn.arrays import Floats, Ints
+from pdn.circuit.branches import GROUND, CircuitBuilder, Taps
+from pdn.errors import InputError
+from pdn.hardware.geometry import Box, Mesh, cell_of, centres, covered, cut_at, mesh_lines, within
+from pdn.hardware.levels import Bumps, Die, Place, Plane
+from pdn.hardware.spec import Placed
+
+_MAX_FEED_TAPS = 512  # one branch couples all its taps, so their square is its cost
+
+
+class Stack:
+    """Adds every meshed level to a circuit, and then says where things attach to them."""
+
+    def __init__(self, builder: CircuitBuilder, levels: tuple[Placed, ...]) -> None:
+        self._builder = builder
+        self.levels = {placed.name: placed for placed in levels}
+        self.meshes = {placed.name: self._mesh(placed) for placed in levels}
+        for placed in levels:
+            self._add_metal(placed)
+            if placed.on:
+                self.add_bumps(placed, self.meshes[placed.on])
+
+    def spread(self, level: str, place: Place, key: str) -> tuple[Ints, Floats]:
+        """Return the nodes of a place, and their shares of it. `key` names it in errors."""
+        mesh, carried = self.meshes[level], self._carried(level)
+        if isinstance(place, tuple):
+            area = mesh.area_in([region.on(mesh.outline) for region in place])
+        elif place == "everywhere" or not carried:
+            area = mesh.area
+        else:
+            area = (
+                mesh.area_in(carried) if place == "under" else mesh.area_in([mesh.outline], carried)
+            )
+        if not area.any():
+            raise InputError(f"{key}: the {level} has no metal there; choose another place")
+        return mesh.nodes[area > 0], area[area > 0] / area.sum()
+
+    def feed(self, level: str, place: Place, key: str) -> Taps:
+        """Return one terminal that shares its current evenly over a place, as phases do."""
+        nodes, shares = self.spread(level, place, key)
+        if nodes.size > _MAX_FEED_TAPS:
+            # Golden-ratio steps sample the place evenly without locking on to its rows.
+            draws = np.arange(0.5, _MAX_FEED_TAPS) * (np.sqrt(5) - 1) / 2 % 1
+            nodes, hits = np.unique(
+                nodes[np.searchsorted(shares.cumsum(), draws)], return_counts=True
+            )
+            shares = hits / hits.sum()
+        return Taps(nodes[None], shares[None])
+
+    def add_bumps(self, placed: Placed, beneath: Mesh | Taps) -> None:
+        """Tie a level to the mesh beneath it, or to one lumped node."""
+        mesh, bumps = self.meshes[placed.name], placed.level.bumps
+        assert bumps
+        keep_outs = [region.on(placed.outline) for region in bumps.keep_outs]
+        if bumps.pitch is None:
+            x, y, pairs = _pads(mesh, bumps)
+        else:
+            x, y, area = self._patches(placed, keep_outs)
+            pairs = area * bumps.share / (2 * bumps.pitch**2)
+        nodes = mesh.nodes[np.ix_(cell_of(mesh.y_lines, y), cell_of(mesh.x_lines, x))]
+        used = ((pairs > 0) & (nodes != GROUND) & ~covered(x, y, keep_outs)).ravel()
+        if isinstance(beneath, Mesh):
+            taps = beneath.taps(x, y)
+            used &= taps.weights.any(axis=1)
+            beneath = Taps(taps.nodes[used], taps.weights[used])
+        if not used.any():
+            raise InputError(f"{placed.name}.bumps: no supply path; shrink keep_outs or cutouts")
+        loop = 2 / pairs.ravel()[used]
+        self._builder.add_branches(
+            f"{placed.name} {'balls' if placed.name == 'package' else 'bumps'}",
+            nodes.ravel()[used],
+            beneath,
+            bumps.resistance * placed.level.heating * loop,
+            bumps.inductance * loop,
+        )
+
+    def _carried(self, level: str) -> list[Box]:
+        return [placed.outline for placed in self.levels.values() if placed.on == level]
+
+    def _holes(self, level: str) -> list[Box]:
+        placed = self.levels[level]
+        return [hole.on(placed.outline) for hole in placed.level.holes]
+
+    def _mesh(self, placed: Placed) -> Mesh:
+        carried, holes = self._carried(placed.name), self._holes(placed.name)
+        x, y = (mesh_lines(placed.outline, a, placed.level.mesh, carried, holes) for a in (0, 1))
+        solid = ~covered(centres(x), centres(y), holes)
+        nodes = np.full(solid.shape, GROUND)
+        nodes[solid] = self._builder.add_nodes(int(solid.sum()))
+        return Mesh(x, y, nodes)
+
+    def _add_metal(self, placed: Placed) -> None:
+        name, level, mesh = placed.name, placed.level, self.meshes[placed.name]
+        add = self._builder.add_branches
+        start, end, squares = mesh.links()
+        metal = f"{name} {'planes' if isinstance(level, Plane) else 'grid'}"
+        for resistance, inductance in level.sheets:
+            add(metal, start, end, resistance * level.heating * squares, inductance * squares)
+        if isinstance(level, Plane):
+            capacitance = level.capacitance_density * mesh.area[mesh.solid]
+            add(metal, mesh.nodes[mesh.solid], GROUND, capacitance=capacitance)
+        elif level.decap:
+            decap = _die_decap(level, mesh) if isinstance(level, Die) else level.decap * mesh.area
+            nodes, decap = mesh.nodes[decap > 0], decap[decap > 0]
+            esr = level.decap_esr * decap.sum() / decap
+            add(f"{name} decap", nodes, GROUND, esr, capacitance=decap)
+
+    def _patches(self, placed: Placed, keep_outs: list[Box]) -> tuple[Floats, Floats, Floats]:
+        """Cut a level's cells until each piece meets the level beneath at about one point."""
+        mesh, lines = self.meshes[placed.name], []
+        for axis, own in enumerate((mesh.x_lines, mesh.y_lines)):
+            if placed.on:
+                beneath = self.meshes[placed.on]
+                own = _no_coarser(own, (beneath.x_lines, beneath.y_lines)[axis])
+            lines.append(
+                cut_at(own, keep_outs + (self._holes(placed.on) if placed.on else []), axis)
+            )
+        x, y = lines
+        return centres(x), centres(y), np.outer(np.diff(y), np.diff(x))
+
+
+def _no_coarser(lines: Floats, beneath: Floats) -> Floats:
+    """Split evenly each cell that spans two or more cells of the mesh beneath."""
+    spanned = np.diff(np.interp(lines, beneath, np.arange(beneath.size)))
+    pieces = np.append(0, np.cumsum(np.maximum(np.floor(spanned + 1e-6), 1)))
+    return np.asarray(np.interp(np.arange(pieces[-1] + 1), pieces, lines))
+
+
+def _pads(mesh: Mesh, bumps: Bumps) -> tuple[Floats, Floats, Floats]:
+    x, y = (centres(lines)[:: bumps.node_pitch] for lines in (mesh.x_lines, mesh.y_lines))
+    supply = np.add.outer(np.arange(y.size), np.arange(x.size)) % 2 == 0
+    return x, y, supply * bumps.share
+
+
+def _die_decap(die: Die, mesh: Mesh) -> Floats:
+    """Return each cell's capacitance. Where blocks with their own density overlap, the last wins."""
+    own = [(b.on(mesh.outline), b.decap) for b in die.blocks if b.decap is not None]
+    if not own:
+        return die.decap * mesh.area
+    pieces = mesh.cut([box for box, _ in own])
+    x, y = map(centres, pieces)
+    density = np.full((y.size, x.size), die.decap)
+    for box, decap in own:
+        density[within(x, y, box)] = decap
+    return mesh.integrate(pieces, density)
