@@ -8,15 +8,20 @@ from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
 from pdn.errors import InputError
 from pdn.hardware.geometry import Mesh, centres
 from pdn.hardware.levels import Die
-from pdn.hardware.network import DieGrid, Network, PlacedBlock
-from pdn.hardware.spec import Board, Capacitors, Series, Stage
+from pdn.hardware.network import Control, DieGrid, Network, PlacedBlock
+from pdn.hardware.regulator import CONTROLLER, Compensator, add_buck, add_passive
+from pdn.hardware.spec import Board, Capacitors, Series
 from pdn.hardware.stack import Stack
+
+_DESIGN_MESH = 10
+_SUPPLY_PARTS = ("regulator", CONTROLLER, " series")
 
 
 def assemble(board: Board) -> Network:
+    """Build a board whose regulator, if it is a buck, has its compensator."""
     builder = CircuitBuilder()
     stack = Stack(builder, board.stack)
-    end = _add_supply(builder, board, stack)
+    end, control = _add_supply(builder, board, stack)
     for name, bank in board.bank.items():
         nodes, shares = stack.spread(bank.level, bank.place, f"bank.{name}.place")
         add_capacitors(builder, name, bank, nodes, shares)
@@ -42,7 +47,8 @@ def assemble(board: Board) -> Network:
         rail.voltage,
         rail.max_droop,
         rail.max_overshoot,
-        offset=regulator.set_point - rail.voltage if regulator and regulator.set_point else 0.0,
+        offset=board.set_point - rail.voltage,
+        regulator=control,
         limit_load_line=regulator.load_line if regulator and rail.limits_from != "voltage" else 0.0,
     )
 
@@ -59,37 +65,63 @@ def add_capacitors(
         )
 
 
-def _add_supply(builder: CircuitBuilder, board: Board, stack: Stack) -> Taps:
-    """Add the regulator and the lumped stages, and join their end to the lowest level."""
-    stages = [
-        s.model_copy(update={"name": s.name or f"stage {n}"}) for n, s in enumerate(board.stage, 1)
-    ]
-    rungs = [(f"{stage.name} series", stage) for stage in stages]
-    if regulator := board.regulator:
-        inductance = regulator.load_line / (2 * np.pi * regulator.bandwidth)
-        series = Series(resistance=regulator.load_line, inductance=inductance)
-        rungs.insert(0, ("regulator", Stage(series=series)))
+def derive_compensator(board: Board) -> Compensator:
+    """Design the loop on a fixed, coarse mesh, so that every mesh of a board gets the same one."""
+    from pdn.solver.solves import phasors
+
+    buck = board.regulator
+    assert buck and buck.bandwidth
+    trial = buck.model_copy(update={"compensator": buck.trial_compensator()})
+    network = assemble(
+        board.with_meshes(lambda _: _DESIGN_MESH).model_copy(update={"regulator": trial})
+    )
+    assert network.regulator
+    injected = np.zeros(network.circuit.unknowns)
+    injected[network.regulator.demand] = 1
+    returned = phasors(network.circuit, buck.bandwidth, injected)[network.regulator.command]
+    return buck.derived_compensator(-returned / (1 + returned))
+
+
+def _add_supply(builder: CircuitBuilder, board: Board, stack: Stack) -> tuple[Taps, Control | None]:
+    """Add the regulator and the lumped stages; return where they end, and the regulator's loop."""
+    regulator = board.regulator
     lowest = [placed for placed in stack.levels.values() if placed.on is None]
     direct = bool(lowest) and not lowest[0].level.bumps
-    solid = [n for n, (_, s) in enumerate(rungs) if s.series and s.series != Series()]
-    if not solid and (direct or not lowest):
+    series = [stage.series if stage.series != Series() else None for stage in board.stage]
+    count = bool(regulator) + sum(map(bool, series))
+    if not count and (direct or not lowest):
         raise InputError("stage: the load sits on the ideal source; give a stage a series part")
 
-    end = _node(GROUND)
-    for number, (part, stage) in enumerate(rungs):
-        if stage.series and number in solid:
-            if direct and number == solid[-1]:
-                place = regulator.place if regulator else "around"
-                after = stack.feed(lowest[0].name, place, "regulator.place")
-            else:
-                after = _node(builder.add_nodes(1)[0])
-            builder.add_branches(part, after, end, stage.series.resistance, stage.series.inductance)
-            end = after
+    # Each series part ends on a node of its own, but the last may end on the lowest mesh itself.
+    joints = [_node(node) for node in builder.add_nodes(count - direct)]
+    if direct:
+        place = regulator.place if regulator else "around"
+        joints.append(stack.feed(lowest[0].name, place, "regulator.place"))
+    output = end = joints.pop(0) if regulator else _node(GROUND)
+    ends = {}
+    for name, part, stage in zip(board.stage_names, series, board.stage, strict=True):
+        if part:
+            start, end = end, joints.pop(0)
+            builder.add_branches(f"{name} series", end, start, part.resistance, part.inductance)
         if stage.shunt and end.nodes[0, 0] != GROUND:  # across the ideal source it does nothing
-            add_capacitors(builder, f"{stage.name} shunt", stage.shunt, end, np.ones(1))
+            add_capacitors(builder, f"{name} shunt", stage.shunt, end, np.ones(1))
+        ends[name] = end
     for placed in [] if direct else lowest:
         stack.add_bumps(placed, end)
-    return end
+
+    if regulator and regulator.phases:
+        sensed = output
+        if sense := regulator.sense:
+            meshed = sense.at in stack.levels
+            sensed = (
+                stack.point(sense.at, sense.x, sense.y, "regulator.sense")
+                if meshed
+                else ends[sense.at]
+            )
+        return end, add_buck(builder, regulator, board.set_point, output, sensed)
+    if regulator:
+        add_passive(builder, regulator, output)
+    return end, None
 
 
 def _node(index: int) -> Taps:
@@ -101,7 +133,7 @@ def _check_islands(circuit: Circuit, stack: Stack) -> None:
     from scipy.sparse.csgraph import connected_components
 
     # The supply's one branch touches every island beneath it, but cannot set their voltages.
-    metal = [n for n, part in enumerate(circuit.parts) if part != "regulator"]
+    metal = [n for n, part in enumerate(circuit.parts) if not part.endswith(_SUPPLY_PARTS)]
     paths = abs(circuit.incidence[:, (circuit.elastance == 0) & np.isin(circuit.part, metal)])
     _, island = connected_components(paths @ paths.T, directed=False)
     main = island[list(stack.meshes.values())[-1].nodes[0, 0]]

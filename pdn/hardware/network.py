@@ -45,6 +45,31 @@ class DieGrid:
 
 
 @dataclass(frozen=True, eq=False)
+class Control:
+    """A regulator's loop. Its signals are unknowns of the circuit, one volt to their unit.
+
+    The circuit is linear. A limit acts through one more input, the correction: volts added to the
+    switch node so that the duty and the current stay within their limits.
+    """
+
+    correction: dict[int, float]  # A injected at these unknowns for each volt of correction
+    command: int  # V, the compensator's output
+    demand: int  # V, the switch node above the set point, before the correction
+    current: int  # A, out of all phases
+    heading: int  # A, where the demand would take the current within the limiter's time
+    reach: float  # A/V, how far the correction moves that
+    set_point: float  # V
+    input_voltage: float  # V
+    max_duty: float
+    current_limit: float  # A, of all phases; infinite if there is none
+
+    @property
+    def demand_range(self) -> tuple[float, float]:
+        """The demand at no duty and at the most."""
+        return -self.set_point, self.max_duty * self.input_voltage - self.set_point
+
+
+@dataclass(frozen=True, eq=False)
 class Network:
     """A circuit in which the supply is ground, loads inject, and node voltages are droops.
 
@@ -61,6 +86,7 @@ class Network:
     max_overshoot: float  # V
     offset: float = 0.0  # V, the set point less the rail voltage
     limit_load_line: float = 0.0  # Ohm; the limits count from `voltage` less this times the load
+    regulator: Control | None = None  # None for a passive board
 
     @property
     def blocks(self) -> tuple[PlacedBlock, ...]:

@@ -1,15 +1,18 @@
 """A board as its file describes it: a supply, lumped stages, meshed levels and capacitors."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from pdn.errors import InputError
+from pdn.errors import InputError, suggest
 from pdn.hardware.geometry import Box
 from pdn.hardware.levels import Chiplet, Die, Level, Place, Plane, Region, Silicon, require_on
 from pdn.hardware.network import Network
-from pdn.spec import Farads, Henries, Hertz, Ohms, Spec, Volts, reads
+from pdn.hardware.regulator import CONTROLLER, Regulator, Sense
+from pdn.spec import Farads, Henries, Ohms, Spec, Volts, reads
 
 MAX_NODES = 1_500_000
 
@@ -21,15 +24,6 @@ class Rail(Spec):
     max_droop: Volts
     max_overshoot: Volts
     limits_from: Literal["voltage", "load_line"] = "voltage"
-
-
-class Regulator(Spec):
-    """A source behind its load line, which turns inductive above the bandwidth."""
-
-    load_line: Annotated[Ohms, Field(gt=0)]
-    bandwidth: Annotated[Hertz, Field(gt=0)]
-    set_point: Volts | None = None  # the voltage at no load; the rail's unless given
-    place: Place = "around"
 
 
 class Series(Spec):
@@ -105,6 +99,15 @@ class Board(Spec):
         return {"name": path.stem} | super().read(path)
 
     @property
+    def set_point(self) -> float:
+        """The voltage at no load."""
+        return (self.regulator and self.regulator.set_point) or self.rail.voltage
+
+    @property
+    def stage_names(self) -> list[str]:
+        return [stage.name or f"stage {number}" for number, stage in enumerate(self.stage, 1)]
+
+    @property
     def stack(self) -> tuple[Placed, ...]:
         """The meshed levels from the bottom up, ending with the dies."""
         stack: list[Placed] = []
@@ -119,20 +122,33 @@ class Board(Spec):
         from pdn.hardware.assembly import assemble
 
         _check_size(self.stack)
-        return assemble(self)
+        return assemble(self.compensated())
+
+    def compensated(self) -> "Board":
+        """Fix a compensator that is left to `bandwidth`, so that later changes do not retune it."""
+        from pdn.hardware.assembly import derive_compensator
+
+        buck = self.regulator
+        if not buck or not buck.phases or buck.compensator:
+            return self
+        fixed = buck.model_copy(update={"compensator": derive_compensator(self)})
+        return self.model_copy(update={"regulator": fixed})
 
     def remeshed(self, factor: float) -> "Board | None":
         """Scale every mesh; return None if there is none, or if the mesh is the circuit itself."""
+        board = self.with_meshes(lambda mesh: max(round(mesh * factor), 1))
+        return None if board == self else board
 
-        def scaled(level: Level | Chiplet) -> Any:
+    def with_meshes(self, change: Callable[[int], int]) -> "Board":
+        """Change each mesh that only stands for a sheet, down to 1 a side if need be."""
+
+        def changed(level: Level | Chiplet) -> Any:
             if level.mesh is None or (level.bumps and level.bumps.node_pitch):
                 return level
-            # Not validated, so that even a mesh of 2 has a coarser one to be compared with.
-            return level.model_copy(update={"mesh": max(round(level.mesh * factor), 1)})
+            return level.model_copy(update={"mesh": change(level.mesh)})
 
-        levels = {key: scaled(level) for key, level in self if isinstance(level, Level)}
-        board = self.model_copy(update=levels | {"chiplet": tuple(map(scaled, self.chiplet))})
-        return None if board == self else board
+        levels = {key: changed(level) for key, level in self if isinstance(level, Level)}
+        return self.model_copy(update=levels | {"chiplet": tuple(map(changed, self.chiplet))})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -145,11 +161,23 @@ class Board(Spec):
             if getattr(self, bank.level) is None:
                 raise InputError(f"bank.{name}.level: there is no [{bank.level}]; add it")
             _check_regions(f"bank.{name}.place", bank.place, outlines[bank.level], bank.level)
-        if self.regulator and stack:
-            _check_regions("regulator.place", self.regulator.place, stack[0].outline, stack[0].name)
+            if name in (CONTROLLER, "regulator"):
+                raise InputError(f"bank.{name}: the regulator has that name; rename the bank")
+        if self.regulator:
+            self._check_regulator(self.regulator, stack)
         if self.rail.limits_from == "load_line" and not self.regulator:
             raise InputError("rail.limits_from: there is no load line; add a [regulator]")
         return self
+
+    def _check_regulator(self, regulator: Regulator, stack: tuple[Placed, ...]) -> None:
+        if stack:
+            _check_regions("regulator.place", regulator.place, stack[0].outline, stack[0].name)
+        if regulator.sense:
+            _check_sense(regulator.sense, stack, self.stage_names)
+        if (regulator.input_voltage or np.inf) * (regulator.max_duty or 1) <= self.set_point:
+            raise InputError(
+                "regulator.input_voltage: times max_duty, it must exceed the set point"
+            )
 
     def _check_supply(self, stack: tuple[Placed, ...]) -> None:
         if not self.die and (stack or self.chiplet):
@@ -196,6 +224,15 @@ def _check_outlines(stack: tuple[Placed, ...]) -> None:
         if isinstance(level, Die):
             level.check_floorplan()
         seen[name] = placed
+
+
+def _check_sense(sense: Sense, stack: tuple[Placed, ...], stages: list[str]) -> None:
+    sizes = dict.fromkeys(stages, (0.0, 0.0)) | {p.name: p.outline[2:] for p in stack}
+    if sense.at not in sizes:
+        fix = suggest(sense.at, sizes)
+        raise InputError(f"regulator.sense.at: no level or stage is named {sense.at!r}; {fix}")
+    if (sense.x or 0) > sizes[sense.at][0] or (sense.y or 0) > sizes[sense.at][1]:
+        raise InputError(f"regulator.sense: the point is off the {sense.at}; lower x or y")
 
 
 def _check_regions(key: str, place: str | tuple[Region, ...], outline: Box, level: str) -> None:

@@ -51,6 +51,15 @@ class Stack:
             shares = hits / hits.sum()
         return Taps(nodes[None], shares[None])
 
+    def point(self, level: str, x: float | None, y: float | None, key: str) -> Taps:
+        """Return a point, from a level's lower left corner. Its centre is the default."""
+        box = self.levels[level].outline
+        x, y = box.width / 2 if x is None else x, box.height / 2 if y is None else y
+        taps = self.meshes[level].taps(np.array([box.x + x]), np.array([box.y + y]))
+        if not taps.weights.any():
+            raise InputError(f"{key}: the {level} is cut out there; choose another x and y")
+        return taps
+
     def add_bumps(self, placed: Placed, beneath: Mesh | Taps) -> None:
         """Tie a level to the mesh beneath it, or to one lumped node."""
         mesh, bumps = self.meshes[placed.name], placed.level.bumps
