@@ -10,6 +10,9 @@ _HOMES = {
     "Board": "hardware.spec",
     "InputError": "errors",
     "Load": "load.program",
+    "Waveform": "inference.waveform",
+    "Workload": "inference.spec",
+    "workload": "inference.spec",
 }
 
 __all__ = ["__version__", *_HOMES]  # noqa: PLE0604

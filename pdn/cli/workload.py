@@ -1,0 +1,36 @@
+"""`pdn workload`: summarise, plot or save a workload's current."""
+
+from argparse import ArgumentParser, Namespace
+
+from pdn.cli import common
+from pdn.files import check_output
+from pdn.inference.spec import Workload
+from pdn.spec import split_settings
+from pdn.units import parse_quantity
+
+
+def arguments(parser: ArgumentParser) -> None:
+    common.add_workload(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE.csv", help="save every corner of the current"
+    )
+    parser.add_argument("--plot", metavar="FILE.png", help="draw the current and its spectrum")
+    parser.add_argument("--voltage", help="the rail; by default the accelerator's core voltage")
+    common.add_set(parser)
+    common.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    spec = Workload.open(args.workload, *split_settings(common.settings(args), "workload"))
+    for output in filter(None, (args.output, args.plot)):
+        check_output(output, [args.workload, *spec.files()])
+    waveform = spec.waveform(parse_quantity(args.voltage, "V") if args.voltage else None)
+    if args.output:
+        waveform.save(args.output)
+    if args.plot:
+        from pdn.plots.load import workload_figure
+        from pdn.plots.style import save
+
+        save(workload_figure(waveform), args.plot)
+    common.show(waveform, args)
+    return 0

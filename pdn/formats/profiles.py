@@ -1,0 +1,64 @@
+"""The GPU kernels in a PyTorch profiler trace or an Nsight Systems `cuda_gpu_trace` CSV."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.formats.documents import read_json
+from pdn.formats.table import Table
+from pdn.formats.waveforms import device_rows, pick_device
+
+_ON_DEVICE = "kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset"
+
+
+class Profile(NamedTuple):
+    start: Floats  # s from the first kernel
+    duration: Floats  # s
+    names: list[str]
+
+
+def read_pytorch_trace(path: Path, device: str | None) -> Profile:
+    trace = read_json(path)
+    events = trace.get("traceEvents") if isinstance(trace, dict) else trace
+    if not isinstance(events, list):
+        raise InputError(
+            f"{path}: has no traceEvents, so it is not a profiler trace; "
+            "a model's config goes in workload.model, and requests in workload.requests"
+        )
+    kernels = [
+        event
+        for event in events
+        if isinstance(event, dict) and event.get("ph") == "X"
+        if str(event.get("cat")).lower() in _ON_DEVICE
+    ]
+    if not kernels:
+        raise InputError(f"{path}: has no GPU kernels; profile again with ProfilerActivity.CUDA")
+    try:
+        devices = [str(event.get("args", {}).get("device", event.get("pid"))) for event in kernels]
+        times = np.array([(event["ts"], event["dur"]) for event in kernels], dtype=float)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{path}: a kernel has no readable ts or dur; profile again") from error
+    rows = pick_device(path, devices, device)
+    names = [str(kernels[row].get("name")) for row in rows]
+    return _profile(path, times[rows, 0], times[rows, 1], names, 1e-6)
+
+
+def is_kernel_table(table: Table) -> bool:
+    return all(table.find(name) is not None for name in ("start", "duration", "name"))
+
+
+def table_profile(table: Table, device: str | None) -> Profile:
+    start, duration = (table.numbers(table.column(n), "s", 1e-9) for n in ("start", "duration"))
+    names = np.array(table.text(table.column("name")), dtype=object)
+    rows = device_rows(table, ("device",), device)
+    rows = np.arange(start.size) if rows is None else rows
+    return _profile(table.path, start[rows], duration[rows], names[rows].tolist(), 1.0)
+
+
+def _profile(path: Path, start: Floats, duration: Floats, names: list[str], tick: float) -> Profile:
+    if not (np.isfinite([start, duration]).all() and duration.min() >= 0 and duration.any()):
+        raise InputError(f"{path}: its kernels need finite starts and positive durations")
+    return Profile((start - start.min()) * tick, duration * tick, names)

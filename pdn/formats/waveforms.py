@@ -1,0 +1,237 @@
+"""Sampled current or power: CSV, PWL, oscilloscope exports, nvidia-smi logs, .ptrace and .npy."""
+
+import csv
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.files import replacing
+from pdn.formats.table import Table, read_table
+from pdn.load.program import MAX_CHANNELS, TOTAL
+from pdn.text import plain_suffix, read_bytes
+from pdn.units import unit_scale
+
+_TIME = "time", "t", "timestamp", "x-axis", "x", "seconds", "s", "elapsed"
+_DEVICE = "index", "uuid", "pci.bus_id", "serial", "name"
+_WHOLE = re.compile(
+    r"|.*(current|power).*|total|load|amp(ere)?s?|watts?|value|y|a|[ip]([(_].*)?|i(dd|cc|load|out)",
+    re.I,
+)
+_PROBE = re.compile(r"(ch|channel|c)? ?\d|v(\(.*)?|.*volt.*", re.I)
+_SLOW = 1e-5  # s; power sampled no faster than this is telemetry
+
+
+class Samples(NamedTuple):
+    time: Floats  # s, increasing
+    values: Floats  # (times, channels)
+    channels: tuple[str, ...]
+    unit: str = "A"  # or "W"
+    telemetry: bool = False  # too slow to show edges; of a whole device, if in watts
+
+
+class Reading(NamedTuple):
+    """What a file leaves unsaid. The fields are keys of a workload's `recording` table."""
+
+    column: str | None = None
+    scale: float | None = None
+    interval: float | None = None
+    device: str | None = None
+
+
+def table_samples(table: Table, reading: Reading) -> Samples:
+    """Read a table with a column of times, or of rows a stated interval apart."""
+    clock = _clock(table, reading)
+    columns = _signals(table, clock, reading)
+    units = {_unit(table, column, reading) for column in columns}
+    if len(units) > 1:
+        raise InputError(f"{table.path}: its columns differ in unit; set recording.column to one")
+    unit = units.pop()
+    values = np.column_stack([table.numbers(column, unit) for column in columns])
+    if reading.scale is not None:
+        values *= reading.scale
+    time = _times(table, clock, reading, len(values))
+    rows = device_rows(table, _DEVICE, reading.device) if _power_draw(table) else None
+    if rows is not None:
+        time, values = time[rows], values[rows]
+    if not (step := np.diff(time)).min(initial=1) > 0:
+        repeated = (step == 0) & (values[1:] == values[:-1]).all(axis=1)
+        if (bad := np.flatnonzero((step <= 0) & ~repeated) + 1).size:
+            fix = "sort the rows" if step[bad[0] - 1] else "give the edge a duration"
+            row = bad[0] if rows is None else rows[bad[0]]
+            raise table.error(int(row), f"the time is not after the one before; {fix}")
+        time, values = time[np.append(True, ~repeated)], values[np.append(True, ~repeated)]
+    if time.size < 2:
+        raise InputError(f"{table.path}: has one point; a waveform needs two or more")
+    channels = tuple(table.names[column] for column in columns)
+    if len(channels) == 1 and (reading.column or reading.scale or _WHOLE.fullmatch(channels[0])):
+        channels = (TOTAL,)
+    logged = unit == "W" or (clock is not None and table.is_dated(clock))
+    telemetry = logged and float(np.median(np.diff(time))) > _SLOW
+    return Samples(time, values, channels, "W" if unit == "W" else "A", telemetry)
+
+
+def read_ptrace(path: Path, reading: Reading) -> Samples:
+    """Read a HotSpot or VoltSpot trace: each block's watts at the end of each interval, from 0."""
+    table = read_table(path)
+    if reading.interval is None:
+        raise InputError(
+            f"{path}: a power trace has no times; set recording.interval to the time between rows"
+        )
+    columns = _signals(table, None, reading)
+    watts = np.column_stack([table.numbers(column, "W") for column in columns])
+    watts = np.vstack([np.zeros(len(columns)), watts * (reading.scale or 1)])
+    names = tuple(table.names[column] for column in columns)
+    time = reading.interval * np.arange(len(watts), dtype=float)
+    return Samples(time, watts, names, "W", reading.interval > _SLOW)
+
+
+def read_npy(path: Path, reading: Reading) -> Samples:
+    try:
+        return array_samples(np.lib.format.read_array(io.BytesIO(read_bytes(path))), reading)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ValueError, MemoryError) as error:
+        raise InputError(f"{path}: not an array of numbers; write it with numpy.save") from error
+
+
+def array_samples(array: ArrayLike, reading: Reading) -> Samples:
+    """Take seconds and amperes as two columns or two rows, or amperes at a stated interval."""
+    points = np.asarray(array)
+    if points.dtype.kind not in "fiu":
+        raise InputError("the array is not of real numbers; give seconds and amperes")
+    if points.ndim == 1 and reading.interval:
+        points = np.column_stack([reading.interval * np.arange(points.size), points])
+    if points.ndim != 2 or 2 not in points.shape:
+        raise InputError(
+            f"the array has shape {points.shape}; give two columns, seconds and amperes, "
+            "or one column and recording.interval"
+        )
+    time, current = (
+        points.T if points.shape[1] == 2 and not isinstance(array, tuple) else points
+    ).astype(float)
+    return Samples(time, current[:, None] * (reading.scale or 1), (TOTAL,))
+
+
+def write_waveform(
+    path: str | Path, time: Floats, current: Floats, channels: tuple[str, ...]
+) -> None:
+    """Save amperes, of shape (times, channels), as a CSV that reads back as the same workload."""
+    names = ["current" if name == TOTAL else f"{name} (A)" for name in channels]
+    # The apostrophe keeps a spreadsheet from running a name as a formula.
+    names = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in names]
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(["time", *names])
+        for first in range(0, time.size, 2**16):
+            rows = np.column_stack([time[first : first + 2**16], current[first : first + 2**16]])
+            file.write(
+                (",".join(["%r"] * rows.shape[1]) + "\n") * len(rows) % tuple(rows.ravel().tolist())
+            )
+
+
+def device_rows(table: Table, names: tuple[str, ...], device: str | None) -> "np.ndarray | None":
+    """Return the rows of one device, if a column says which device each row is of."""
+    column = table.find(*names)
+    return None if column is None else pick_device(table.path, table.text(column), device)
+
+
+def pick_device(path: Path, devices: list[str], device: str | None) -> np.ndarray:
+    """Return the positions of `device` in `devices`. It may be left out if there is only one."""
+    known = list(dict.fromkeys(devices))
+    chosen = [name for name in known if device in (None, name) or name.endswith(f"({device})")]
+    if len(chosen) != 1:
+        raise InputError(
+            f"{path}: has the devices {', '.join(known[:16])}; set recording.device to one"
+        )
+    return np.flatnonzero(np.array(devices) == chosen[0])
+
+
+def _power_draw(table: Table) -> list[int]:
+    # Where both are logged, the instant reading has the sharper steps.
+    names = "power.draw.instant", "power.draw", "power.draw.average"
+    return [] if (column := table.find(*names)) is None else [column]
+
+
+def _clock(table: Table, reading: Reading) -> int | None:
+    if not any(table.names):
+        return None if len(table.names) == 1 and reading.interval else 0
+    timed = (n for n, unit in enumerate(table.units) if unit and unit_scale(unit, "s"))
+    named = (n for n, name in enumerate(table.names) if "time" in name.lower())
+    clock = table.find(*_TIME)
+    clock = next(timed, next(named, None)) if clock is None else clock
+    if clock is None and reading.interval is None:
+        raise InputError(
+            f"{table.path}: no time column among {', '.join(table.names[:8])}; name one time, "
+            "or set recording.interval to the time between rows"
+        )
+    return clock
+
+
+def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
+    if reading.column:
+        return [table.column(reading.column)]
+    if len(table.names) > MAX_CHANNELS + 1:
+        raise InputError(f"{table.path}: over the limit of {MAX_CHANNELS} channels; group them")
+    others = [n for n in range(len(table.names)) if n != clock]
+    columns = _power_draw(table) or [n for n in others if table.names[n] or not any(table.names)]
+    names = [table.names[column] for column in columns]
+    if not columns:
+        raise InputError(f"{table.path}: has no column of current; write rows of time,current")
+    if len(columns) > 1:
+        if not all(names):
+            raise InputError(f"{table.path}: has several columns; add a header of block names")
+        if any(
+            _PROBE.fullmatch(name) or name.lower() in ("current", "power", TOTAL) for name in names
+        ):
+            raise InputError(
+                f"{table.path}: has the columns {', '.join(names)}; set recording.column to one"
+            )
+    return [
+        table.column(name) if name else column for name, column in zip(names, columns, strict=True)
+    ]
+
+
+def _unit(table: Table, column: int, reading: Reading) -> str:
+    name, written = table.names[column], table.units[column]
+    for row in table.above:  # Tektronix states its units among the settings
+        if row[0] == "Vertical Units" and not written:
+            written = next(filter(None, row[min(column, len(row) - 1) : 0 : -1]), "")
+    if not written:
+        written = (
+            "V" if _PROBE.fullmatch(name) else "W" if re.search("power|watt", name, re.I) else "A"
+        )
+    unit = next((unit for unit in "WV" if unit_scale(written, unit)), "A")
+    if unit == "V" and reading.scale is None:
+        raise InputError(
+            f"{table.path}: column {name!r} is a voltage; set recording.scale to the probe's "
+            "amperes per volt"
+        )
+    return unit
+
+
+def _times(table: Table, clock: int | None, reading: Reading, count: int) -> Floats:
+    if clock is None:
+        return np.arange(count) * float(reading.interval or 0)
+    if table.units[clock] == "Sequence":  # Rigol numbers its rows, and gives the step in the header
+        settings = dict(zip(*table.above[-2:], strict=False))
+        try:
+            return np.array(table.text(clock), dtype=float) * float(
+                settings["Increment"].replace(",", ".")
+            )
+        except (KeyError, ValueError):
+            raise InputError(
+                f"{table.path}: has no readable Increment; add a time column"
+            ) from None
+    time = table.times(clock)
+    if not any(table.names) and plain_suffix(table.path) != ".csv":
+        # In a PWL file, a time with a plus sign counts from the row before.
+        relative = np.array([cell.startswith("+") for cell in table.text(clock)])
+        if not relative.all() and time[0] >= 0:
+            for row in np.flatnonzero(relative[1:]) + 1:
+                time[row] += time[row - 1]
+    return time

@@ -1,0 +1,102 @@
+"""One device: its peak rates, its overheads, and the energy that its work takes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.spec import Fraction, Seconds, Spec, Volts, Watts, reads, writes
+
+Flops = Annotated[float, Field(gt=0), reads("FLOP/s"), writes("FLOP/s")]
+Bandwidth = Annotated[float, Field(gt=0), reads("B/s"), writes("B/s")]
+Joules = Annotated[float, Field(ge=0), reads("J"), writes("J")]
+Efficiency = Annotated[Fraction, Field(gt=0)]
+
+
+class Compute(Spec):
+    """Dense peak rates. Weights in a format that has none are widened, and run at `bf16`."""
+
+    vector: Flops
+    bf16: Flops
+    fp8: Flops | None = None
+    int8: Flops | None = None
+    fp4: Flops | None = None
+
+
+class Shares(Spec):
+    """How some power divides among the kinds of block. Only the ratios count."""
+
+    tensor: Fraction = 0.0
+    vector: Fraction = 0.0
+    sram: Fraction = 0.0
+    interconnect: Fraction = 0.0
+    memory: Fraction = 0.0
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not any(share for _, share in self):
+            raise InputError("the shares are all zero; give one kind of block a share")
+        return self
+
+    @property
+    def fractions(self) -> Floats:
+        """In the order of `KINDS`, adding up to one."""
+        shares = np.array([share for _, share in self])
+        return np.asarray(shares / shares.sum())
+
+
+class Split(Spec):
+    """Where on the die each use of power goes. The defaults are estimates."""
+
+    idle: Shares = Shares(tensor=0.3, vector=0.2, sram=0.25, interconnect=0.1, memory=0.15)
+    active: Shares = Shares(tensor=0.25, vector=0.3, sram=0.25, interconnect=0.15, memory=0.05)
+    tensor: Shares = Shares(tensor=0.65, vector=0.08, sram=0.2, interconnect=0.07)
+    vector: Shares = Shares(vector=0.8, sram=0.2)
+    memory: Shares = Shares(tensor=0.15, vector=0.15, sram=0.3, interconnect=0.15, memory=0.25)
+    link: Shares = Shares(vector=0.2, sram=0.2, interconnect=0.4, memory=0.2)
+
+
+class Accelerator(Spec):
+    """A preset or a TOML file. Powers and energies are of the whole device."""
+
+    preset_folder = "workloads/accelerators"
+
+    name: str = "accelerator"
+    compute: Compute
+    memory: Annotated[float, Field(gt=0), reads("B"), writes("B")]
+    memory_bandwidth: Bandwidth
+    link_bandwidth: Bandwidth  # achieved in an all-reduce, one way
+    power_limit: Watts
+    idle_power: Watts
+    core_voltage: Annotated[Volts, Field(gt=0)] = 0.8
+    core_share: Efficiency = 0.75  # of the device's power, on the core rail
+
+    compute_efficiency: Efficiency
+    bandwidth_efficiency: Efficiency
+    overlap: Fraction  # how much of the shorter of arithmetic and traffic hides behind the longer
+    kernel_latency: Annotated[Seconds, Field(gt=0)]  # of a kernel with nothing to do
+    launch_gap: Annotated[Seconds, Field(gt=0)]  # idle after each kernel
+    link_latency: Seconds  # added to an all-reduce for each doubling of the devices
+    host_gap: Seconds  # idle after each pass
+    host_gap_per_sequence: Seconds = 0.0
+
+    active_power: Watts  # above idle, while any kernel runs
+    energy_per_flop: Joules  # at 16 bits
+    energy_per_byte: Joules
+    split: Split = Split()
+
+    @classmethod
+    def read(cls, path: Path) -> dict[str, Any]:
+        return {"name": path.stem} | super().read(path)
+
+    @model_validator(mode="after")
+    def _has_headroom(self) -> Self:
+        if self.power_limit <= self.idle_power + self.active_power:
+            raise InputError(
+                f"power_limit is not above idle_power plus active_power "
+                f"({self.idle_power + self.active_power:g} W); raise it or lower them"
+            )
+        return self

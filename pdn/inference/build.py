@@ -1,0 +1,209 @@
+"""From a workload's settings to its waveform."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pdn.errors import InputError
+from pdn.formats.requests import Requests, read_requests
+from pdn.formats.waveforms import Samples
+from pdn.inference.engine import Engine
+from pdn.inference.kernels import list_kernels
+from pdn.inference.recording import Recording, map_profile, sampled_load
+from pdn.inference.serving import MAX_PASSES, Policy, decode_passes, serve
+from pdn.inference.synthesis import power_program
+from pdn.inference.waveform import Waveform
+from pdn.load import compose
+from pdn.load.program import KINDS, Load
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from pdn.inference.spec import Workload
+
+NOMINAL_VOLTAGE = 0.8  # V, with neither a board nor an accelerator to give one
+
+
+def build(spec: "Workload", voltage: float | None) -> Waveform:
+    rail = _rail(spec, voltage)
+    if spec.model:
+        waveform = _served(spec, *rail)
+    elif spec.plain:
+        waveform = _plain(spec, *rail)
+    elif spec.recording:
+        waveform = _recorded(spec, spec.recording, *rail)
+    else:
+        assert spec.given
+        load = spec.given
+        if spec.edge_time:
+            load = replace(load, ramp=np.full_like(load.ramp, spec.edge_time))
+        waveform = Waveform(spec.name, load, *rail)
+    load = waveform.load
+    if spec.duration and not spec.model and spec.duration < load.duration:
+        load, waveform = compose.cut(load, 0, spec.duration), replace(waveform, tokens=None)
+    waveform = replace(waveform, load=_finished(spec, load, *rail), edge_time=spec.edge_time)
+    return waveform.repeat(spec.repeats) if spec.repeats > 1 else waveform
+
+
+def steady_token(spec: "Workload", voltage: float | None) -> Load:
+    voltage, share = _rail(spec, voltage)
+    if spec.model:
+        engine, (_, prompt, output) = _engine(spec), _requests(spec)
+        context = np.average(prompt + output / 2, weights=output)
+        batch = spec.batch
+        if spec.requests or spec.arrival_rate:
+            served = serve(engine, _requests(spec), _policy(spec, engine)).passes["decodes"]
+            batch = int(np.median(served[served > 0])) if served.any() else 1
+        passes = decode_passes(engine, np.full((1, batch), context))
+        load = compose.scaled(_power(spec, engine, passes), share / voltage)
+        load = compose.only(load, load.runs[:-1])
+    elif spec.plain:
+        load = _plain(spec, voltage, share).load
+        load = compose.only(load, load.runs[2:3])
+    else:
+        raise InputError(f"{spec.name}: a recording has no tokens; use a model or the plain form")
+    return _finished(spec, load, voltage, share)
+
+
+def _rail(spec: "Workload", voltage: float | None) -> tuple[float, float]:
+    """Return the rail's voltage, and its share of the device's power."""
+    chip = spec.accelerator
+    if voltage is not None and not 0 < voltage < np.inf:
+        raise InputError(f"the rail voltage is {voltage:g} V; give a value above 0")
+    return voltage or (
+        chip.core_voltage if chip else NOMINAL_VOLTAGE
+    ), chip.core_share if chip else 1.0
+
+
+def _finished(spec: "Workload", load: Load, voltage: float, share: float) -> Load:
+    if spec.power_floor:
+        # Firmware holds the floor with dummy matrix work.
+        chip = spec.accelerator if load.channels == KINDS else None
+        mix = chip.split.tensor.fractions if chip else None
+        load = compose.floored(load, spec.power_floor * share / voltage, mix)
+    keys = "jitter", "variation", "skew", "seed"
+    changes = {key: getattr(spec, key) for key in keys if getattr(spec, key)}
+    if (spec.jitter or spec.variation) and not any(a.kernel for a in load.activities):
+        raise InputError(
+            f"{spec.name}: jitter and variation apply to kernels, and it has none; remove them"
+        )
+    return replace(load, **changes) if changes else load
+
+
+def _engine(spec: "Workload") -> Engine:
+    assert spec.model and spec.accelerator
+    chip, devices, guess = spec.accelerator, spec.tensor_parallel, spec.speculation
+    target = list_kernels(spec.model, chip.compute, devices, spec.precision)
+    if guess is None:
+        return Engine(chip, devices, target, delay=spec.token_delay)
+    draft = list_kernels(guess.draft, chip.compute, devices, None)
+    return Engine(chip, devices, target, draft, guess.tokens, guess.acceptance, spec.token_delay)
+
+
+def _requests(spec: "Workload") -> Requests:
+    if spec.requests:
+        requests = read_requests(spec.requests)
+        count = np.searchsorted(requests.arrival, spec.duration or np.inf)
+        return Requests(*(column[:count] for column in requests))
+    arrival = np.zeros(spec.batch)
+    if spec.arrival_rate and spec.duration:
+        expected = spec.arrival_rate * spec.duration
+        if expected > MAX_PASSES:
+            raise InputError(f"over the limit of {MAX_PASSES:,} requests; shorten duration")
+        random = np.random.default_rng(spec.seed)
+        later = random.uniform(0, spec.duration, random.poisson(expected))
+        arrival = np.append(0, np.sort(later))
+    ones = np.ones(arrival.size)
+    return Requests(arrival, spec.prompt_tokens * ones, spec.output_tokens * ones)
+
+
+def _policy(spec: "Workload", engine: Engine) -> Policy:
+    fixed = not (spec.requests or spec.arrival_rate)
+    room = (engine.chip.memory - engine.stored) / engine.target.cached_bytes
+    return Policy(
+        spec.batch if fixed else spec.max_batch,
+        spec.chunk_tokens or np.inf,
+        np.inf if fixed or room <= 0 else room,
+        spec.role != "decode",
+        spec.role != "prefill",
+        spec.duration or np.inf,
+    )
+
+
+def _power(spec: "Workload", engine: Engine, passes: np.ndarray) -> Load:
+    assert spec.edge_time
+    burst = spec.burst.burst if spec.burst else None
+    return power_program(engine, passes, spec.edge_time, spec.idle_time, burst)
+
+
+def _served(spec: "Workload", voltage: float, share: float) -> Waveform:
+    engine = _engine(spec)
+    schedule = serve(engine, _requests(spec), _policy(spec, engine))
+    passes = schedule.passes
+    passes["wait"][0] = spec.idle_time
+    load = compose.scaled(_power(spec, engine, passes), share / voltage)
+    decodes = passes["decodes"]
+    period = (
+        np.average(engine.time(passes), weights=decodes) / engine.gain if decodes.any() else None
+    )
+    needed = engine.stored + schedule.longest_cache * engine.target.cached_bytes
+    notes = []
+    if needed > engine.chip.memory:
+        sizes = (format_quantity(size, "B") for size in (needed, engine.chip.memory))
+        notes.append("weights and cache need {} on each device, which has {}".format(*sizes))
+    return Waveform(
+        spec.name,
+        load,
+        voltage,
+        share,
+        time_to_first_token=schedule.time_to_first_token,
+        token_period=period and float(period),
+        tokens=schedule.tokens,
+        parameters=engine.target.parameters,
+        notes=tuple(notes),
+    )
+
+
+def _plain(spec: "Workload", voltage: float, share: float) -> Waveform:
+    assert spec.plain and spec.edge_time
+    plain, burst = spec.plain, spec.burst.burst if spec.burst else None
+    load = plain.program(
+        spec.output_tokens, spec.edge_time, spec.idle_time, spec.token_delay, burst
+    )
+    return Waveform(
+        spec.name,
+        load,
+        voltage,
+        share,
+        time_to_first_token=plain.prefill_time,
+        token_period=1 / plain.token_rate + spec.token_delay,
+        tokens=spec.output_tokens,
+    )
+
+
+def _recorded(spec: "Workload", recording: Recording, voltage: float, share: float) -> Waveform:
+    content = recording.content()
+    if spec.edge_time is None and (not isinstance(content, Samples) or content.telemetry):
+        raise InputError(
+            f"{recording.file}: says nothing of how fast the current changes; "
+            "state it, as in --set workload.edge_time=200ns"
+        )
+    if isinstance(content, Samples):
+        load = sampled_load(content, spec.edge_time)
+        if content.unit == "W":
+            share = share if len(load.channels) == 1 else 1.0  # blocks are all on the rail
+            load = compose.scaled(load, share / voltage)
+        note = "slow telemetry averages over kernels, so the real steps are larger than these"
+        return Waveform(spec.name, load, voltage, share, notes=(note,) * content.telemetry)
+    if spec.accelerator is None:
+        raise InputError(
+            f"{recording.file}: a profile holds no power; name the device, "
+            "as in --set workload.accelerator=h100-sxm"
+        )
+    assert spec.edge_time
+    power, unrecognised = map_profile(
+        content, recording.kernels, spec.accelerator, spec.edge_time, spec.idle_time
+    )
+    note = f"{unrecognised:.1%} of kernel time is unrecognised, and taken at the power limit"
+    load = compose.scaled(power, share / voltage)
+    return Waveform(spec.name, load, voltage, share, unrecognised=unrecognised, notes=(note,))

@@ -1,0 +1,127 @@
+"""Continuous batching: which sequences each forward pass serves."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pdn.arrays import Array, Floats
+from pdn.errors import InputError
+from pdn.formats.requests import Requests
+from pdn.inference.engine import PASS, Engine
+
+MAX_PASSES = 500_000
+_STRETCH = 2**18  # tokens scheduled at a time
+
+
+class Schedule(NamedTuple):
+    passes: Array  # of PASS
+    time_to_first_token: float | None  # s, the mean over requests, queueing included
+    tokens: float  # generated, by all sequences
+    longest_cache: float  # tokens held at once
+
+
+@dataclass(frozen=True)
+class Policy:
+    """First come, first served. Decoding sequences never wait for a prompt."""
+
+    max_batch: int
+    chunk_tokens: float = np.inf  # prompt tokens in one pass
+    cache_tokens: float = np.inf
+    prefills: bool = True
+    decodes: bool = True
+    duration: float = np.inf  # s; no pass starts later
+
+
+def decode_passes(engine: Engine, contexts: Floats) -> Array:
+    """Describe passes that decode sequences of the given lengths: (passes, sequences)."""
+    passes = np.zeros(len(contexts), dtype=PASS)
+    passes["decodes"] = contexts.shape[1]
+    passes["decode_cached"] = np.minimum(contexts, engine.spans[:, None, None]).sum(axis=2).T
+    return passes
+
+
+def add_prefill(engine: Engine, passes: Array, done: Floats, taken: Floats) -> None:
+    """Add `taken` more tokens of each prompt to a pass, after the `done` that are cached."""
+    spans = engine.spans[:, None]
+
+    def pairs(tokens: Floats) -> Floats:
+        inside = np.minimum(tokens, spans)
+        return np.asarray(inside * (inside + 1) / 2 + (tokens - inside) * inside)
+
+    passes["prompt_tokens"], passes["prompts"] = taken.sum(), taken.size
+    passes["prefill_pairs"] = (pairs(done + taken) - pairs(done)).sum(axis=1)
+    passes["prefill_cached"] = (np.minimum(done, spans) + taken).sum(axis=1)
+
+
+def serve(engine: Engine, requests: Requests, policy: Policy) -> Schedule:
+    """Schedule requests, taking all the passes between two changes of the batch at once."""
+    arrival, prompt, output = requests
+    gain = engine.gain
+    context = prompt * float(not policy.prefills)
+    steps = np.ceil((output - policy.prefills) / gain - 1e-9) * policy.decodes
+    reserved = prompt + output * policy.decodes
+    shortest = float(engine.time(decode_passes(engine, np.ones((1, 1))))[0])
+    _check_size(requests, steps, policy, shortest)
+    first_token = np.full(arrival.size, np.nan)
+    active, admitted = np.arange(0), 0
+    stretches, now, count, tokens, longest = [], 0.0, 0, 0.0, 0.0
+    while active.size or admitted < arrival.size:
+        wait = 0.0 if active.size else max(arrival[admitted] - now, 0.0)
+        now = max(now, arrival[admitted]) if wait else now
+        if now >= policy.duration:
+            break
+        slots = slice(admitted, admitted + policy.max_batch - active.size)
+        fits = reserved[active].sum() + np.cumsum(reserved[slots]) <= policy.cache_tokens
+        new = max(int((fits & (arrival[slots] <= now)).sum()), not active.size)
+        active, admitted = np.append(active, np.arange(admitted, admitted + new)), admitted + new
+        left = prompt[active] - context[active]
+        decoding = active[left <= 0]
+        if decoding.size < active.size:
+            taken = np.diff(np.minimum(np.cumsum(left[left > 0]), policy.chunk_tokens), prepend=0)
+            filling, taken = active[left > 0][taken > 0], taken[taken > 0]
+            passes = decode_passes(engine, context[None, decoding] + 1)
+            add_prefill(engine, passes, context[filling], taken)
+            context[filling] += taken
+            now += float(engine.time(passes)[0])
+            finished = filling[context[filling] == prompt[filling]]
+            first_token[finished] = now - arrival[finished]
+            tokens += finished.size
+        else:
+            # A request that is already waiting can get in only when another one finishes.
+            upcoming = admitted < arrival.size and arrival[admitted] > now
+            until = min(arrival[admitted] if upcoming else np.inf, policy.duration) - now
+            most = min(steps[decoding].min(), until / shortest + 1, _STRETCH // decoding.size)
+            ahead = 1 + gain * np.arange(int(most))
+            passes = decode_passes(engine, np.add.outer(ahead, context[decoding]))
+            ends = np.cumsum(engine.time(passes))
+            passes = passes[: np.searchsorted(ends, until) + 1]
+            now += float(ends[passes.size - 1])
+        passes["wait"][0] = wait
+        stretches.append(passes)
+        if (count := count + passes.size) > MAX_PASSES:
+            raise _too_long()
+        context[decoding] += gain * passes.size
+        steps[decoding] -= passes.size
+        tokens += gain * passes.size * decoding.size
+        longest = max(longest, context[active].sum())
+        active = active[(steps[active] > 0) | (context[active] < prompt[active])]
+    answered = first_token[~np.isnan(first_token)]
+    delay = float(answered.mean()) if answered.size else None
+    return Schedule(np.concatenate(stretches, dtype=PASS), delay, tokens, longest)
+
+
+def _check_size(requests: Requests, steps: Floats, policy: Policy, shortest: float) -> None:
+    """Refuse before scheduling if the estimated number of passes is over the limit."""
+    chunks = requests.prompt.sum() / policy.chunk_tokens * policy.prefills
+    alone = chunks + steps.sum() + steps.size
+    together = requests.arrival[-1] / shortest + max(steps.max(), steps.sum() / policy.max_batch)
+    if min(alone, chunks + together, policy.duration / shortest) > MAX_PASSES:
+        raise _too_long()
+
+
+def _too_long() -> InputError:
+    return InputError(
+        f"the workload is over the limit of {MAX_PASSES:,} forward passes; "
+        "lower output_tokens, or set duration to take the start of it"
+    )

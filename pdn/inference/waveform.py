@@ -1,0 +1,180 @@
+"""A workload's current, with its timing and power."""
+
+import html
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdn.arrays import Floats
+from pdn.formats.waveforms import write_waveform
+from pdn.load import compose
+from pdn.load.program import Load
+from pdn.text import printable
+from pdn.units import format_quantity, to_si
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROWS = {
+    "duration": "s",
+    "time_to_first_token": "s",
+    "token_period": "s",
+    "prefill_power": "W",
+    "decode_power": "W",
+    "mean_power": "W",
+    "energy": "J",
+    "throughput": "tokens/s",
+    "lowest_current": "A",
+    "peak_current": "A",
+    "voltage": "V",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Waveform:
+    """What `pdn.workload` returns, and any analysis takes in place of a workload.
+
+    Powers are means, in watts of one whole device. A figure that does not apply is None.
+    """
+
+    name: str
+    load: Load
+    voltage: float = 0.8  # V
+    core_share: float = 1.0  # of the device's power, on this rail
+    edge_time: float | None = None  # s; None where the points state the edges
+    time_to_first_token: float | None = None  # s, the mean over requests
+    token_period: float | None = None  # s between the tokens of a sequence, the mean over tokens
+    tokens: float | None = None  # generated, by all sequences
+    parameters: float | None = None
+    unrecognised: float | None = None  # the share of a profile's kernel time
+    notes: tuple[str, ...] = ()
+
+    @property
+    def energy(self) -> float:
+        """Joules that the device uses."""
+        return self.mean_power * self.load.duration
+
+    @property
+    def mean_power(self) -> float:
+        return self.power(*self.load.phases) or 0.0
+
+    @property
+    def throughput(self) -> float | None:
+        """Tokens a second, from all sequences together."""
+        return self.tokens and self.tokens / self.load.duration
+
+    def power(self, *phases: str) -> float | None:
+        """Return the mean watts over the named phases, or None if there are none."""
+        load = self.load
+        chosen = np.array([name in phases for name in load.phases])[load.runs["phase"]]
+        if not chosen.any():
+            return None
+        total = load.current.sum(axis=1)
+        if self.edge_time is None:  # between points, the mean is halfway
+            total = total - np.diff(total, prepend=load.initial.sum()) * load.ramp / load.length / 2
+        charge, time = (compose.run_totals(load, rate)[chosen].sum() for rate in (total, 1.0))
+        return float(charge / time * self.voltage / self.core_share)
+
+    def summary(self) -> dict[str, Any]:
+        load = self.load
+        levels = np.vstack([load.initial, load.current])
+        total = levels.sum(axis=1)
+        return {
+            "name": self.name,
+            "duration": load.duration,
+            "edges": load.edges,
+            "edge_time": self.edge_time,
+            "time_to_first_token": self.time_to_first_token,
+            "token_period": self.token_period,
+            "prefill_power": self.power("prefill", "mixed"),
+            "decode_power": self.power("decode"),
+            "mean_power": self.mean_power,
+            "energy": self.energy,
+            "throughput": self.throughput,
+            "lowest_current": float(total.min()),
+            "peak_current": float(total.max()),
+            "channel_peaks": dict(zip(load.channels, levels.max(axis=0).tolist(), strict=True)),
+            "voltage": self.voltage,
+            "parameters": self.parameters,
+            "unrecognised_share": self.unrecognised,
+            "notes": list(self.notes),
+        }
+
+    def points(self) -> tuple[Floats, Floats]:
+        """Return every corner: seconds, and amperes of shape (times, channels)."""
+        return compose.points(self.load)
+
+    def save(self, path: str | Path) -> None:
+        """Write every corner as a CSV with a column for each channel."""
+        write_waveform(path, *self.points(), self.load.channels)
+
+    def then(self, *others: "Waveform") -> "Waveform":
+        """Play other waveforms after this one."""
+        parts = self, *others
+        name = ", then ".join(part.name for part in parts)
+        same_edges = len({part.edge_time for part in parts}) == 1
+        load = compose.joined([part.load for part in parts])
+        return self._reshaped(load, name, same_edges)
+
+    def repeat(self, times: int) -> "Waveform":
+        load = compose.repeated(self.load, times)
+        return replace(self, load=load, tokens=self.tokens and self.tokens * times)
+
+    def slice(self, start: float | str = 0.0, stop: float | str = np.inf) -> "Waveform":
+        """Keep a stretch of time, given in seconds or as text such as '5 ms'."""
+        load = compose.cut(self.load, to_si(start, "s"), to_si(stop, "s"))
+        return self._reshaped(load, self.name, load.activities == self.load.activities)
+
+    def scale(self, factor: float) -> "Waveform":
+        """Multiply the current."""
+        return replace(self, load=compose.scaled(self.load, factor))
+
+    def __add__(self, other: "Waveform") -> "Waveform":
+        """Play two waveforms at the same time."""
+        load = compose.summed([self.load, other.load])
+        return self._reshaped(load, f"{self.name} + {other.name}", False)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the total current over its phases. Zooming in redraws it, down to one edge."""
+        from pdn.plots.load import plot_load
+
+        return plot_load(self.load, ax, self.name)
+
+    def plot_spectrum(self, impedance: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the current's spectrum, over the result of `pdn.impedance` if one is given."""
+        from pdn.load.spectrum import spectrum
+        from pdn.plots.load import plot_spectrum
+
+        return plot_spectrum(spectrum(self.load), impedance, ax)
+
+    def __repr__(self) -> str:
+        duration = format_quantity(self.load.duration, "s")
+        return f"Waveform({self.name!r}, {duration}, {self.load.edges:,} edges)"
+
+    def __str__(self) -> str:
+        rows = [f"  {label:<21}{value}" for label, value in self._rows()]
+        return "\n".join([printable(self.name), *rows, *(f"note: {n}" for n in self.notes)])
+
+    def _repr_html_(self) -> str:
+        rows = [*self._rows(), *(("note", note) for note in self.notes)]
+        cells = "".join(f"<tr><th>{k}</th><td>{html.escape(v)}</td></tr>" for k, v in rows)
+        return f"<table><caption>{html.escape(self.name)}</caption>{cells}</table>"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        figures = self.summary()
+        edge = format_quantity(self.edge_time, "s") + " (assumed)" if self.edge_time else "as given"
+        return [
+            ("edges", f"{figures['edges']:,}"),
+            ("edge time", edge),
+            *(
+                (key.replace("_", " "), format_quantity(figures[key], unit))
+                for key, unit in _ROWS.items()
+                if figures[key] is not None
+            ),
+        ]
+
+    def _reshaped(self, load: Load, name: str, same_edges: bool) -> "Waveform":
+        edge_time = self.edge_time if same_edges else None
+        return Waveform(name, load, self.voltage, self.core_share, edge_time, notes=self.notes)
