@@ -147,7 +147,7 @@ class Mesh:
         return (rows, columns), np.outer(up, across)
 
     def taps(self, x: Floats, y: Floats) -> Taps:
-        """Interpolate the nodes at a grid of points, row by row. A point in a hole has no weight."""
+        """Interpolate the nodes at a grid of points, row by row. Points in holes weigh nothing."""
         (columns, across), (rows, up) = _between(self.x_lines, x), _between(self.y_lines, y)
         nodes = self.nodes[rows[:, None, :, None], columns[None, :, None, :]].reshape(-1, 4)
         weights = (up[:, None, :, None] * across[None, :, None, :]).reshape(-1, 4)

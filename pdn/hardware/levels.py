@@ -237,8 +237,8 @@ class Die(Silicon):
     @property
     def blocks(self) -> tuple[Block, ...]:
         """Every block: those of the floorplan file, the arrays, and then the single ones."""
-        sources = [*([self.floorplan] if self.floorplan else []), *self.array]
-        return (*(block for source in sources for block in source.blocks()), *self.block)
+        read = self.floorplan.blocks() if self.floorplan else ()
+        return (*read, *(block for array in self.array for block in array.blocks()), *self.block)
 
 
 class Chiplet(Spec):

@@ -185,7 +185,7 @@ class Board(Spec):
         if not (self.regulator or self.stage):
             raise InputError("regulator: no supply path; add a [regulator] or a [[stage]]")
         for placed in stack:
-            if not placed.level.bumps and (placed.on or self.chiplet and placed.level is self.die):
+            if not placed.level.bumps and (placed.on or (self.chiplet and placed.level is self.die)):
                 key = "die" if isinstance(placed.level, Die) else placed.name
                 raise InputError(f"{key}.bumps: no supply path to the {key}; add [{key}.bumps]")
 

@@ -146,7 +146,7 @@ def _pads(mesh: Mesh, bumps: Bumps) -> tuple[Floats, Floats, Floats]:
 
 
 def _die_decap(die: Die, mesh: Mesh) -> Floats:
-    """Return each cell's capacitance. Where blocks with their own density overlap, the last wins."""
+    """Return each cell's capacitance. Where blocks with densities overlap, the last one wins."""
     own = [(b.on(mesh.outline), b.decap) for b in die.blocks if b.decap is not None]
     if not own:
         return die.decap * mesh.area
