@@ -1,0 +1,79 @@
+"""Smaller circuits that behave the same: shorted nodes joined, and series chains merged."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from pdn.arrays import Bools, Ints, Sparse
+from pdn.circuit.branches import GROUND, Circuit
+from pdn.circuit.topology import groups
+
+
+def substitution(unknown: Ints) -> Sparse:
+    """Return the matrix that gives old unknown `k` the value of new unknown `unknown[k]`."""
+    live = np.flatnonzero(unknown != GROUND)
+    shape = unknown.size, unknown.max(initial=GROUND) + 1
+    return sparse.csr_array((np.ones(live.size), (live, unknown[live])), shape=shape)
+
+
+def substituted(circuit: Circuit, matrix: Sparse) -> Circuit:
+    """Rewrite a circuit in the new unknowns of a `substitution`."""
+    return replace(
+        circuit,
+        incidence=sparse.csc_array(matrix.T @ circuit.incidence),
+        controlled=sparse.csr_array(matrix.T @ circuit.controlled @ matrix),
+    )
+
+
+def plain_ends(circuit: Circuit) -> tuple[Ints, Bools]:
+    """Return the two nodes of each branch, and which branches have just such ends, with no taps."""
+    entries, count = circuit.incidence.tocoo(), circuit.resistance.size
+    side = (entries.data < 0).astype(np.int64)
+    ends = np.full((count, 2), GROUND)
+    ends[entries.col, side] = entries.row
+    weight = np.where(np.abs(entries.data) == 1, 1, 2)
+    taps = np.bincount(2 * entries.col + side, weight, 2 * count).reshape(count, 2)
+    return ends, (taps <= 1).all(axis=1)
+
+
+def merge_series(circuit: Circuit, keep: Bools) -> tuple[Circuit, Ints]:
+    """Make one branch of each series chain, and return where each unknown has gone.
+
+    Unknowns in `keep` stay. Those inside a chain are gone, and map to `GROUND`.
+    """
+    ends, plain = plain_ends(circuit)
+    values = circuit.resistance, circuit.inductance, circuit.elastance
+    plain &= np.min(values, axis=0) >= 0  # a negative part could cancel the rest of its chain
+    pinned = keep.copy()
+    pinned[circuit.incidence[:, ~plain].indices] = True
+    pinned[np.concatenate(circuit.controlled.nonzero())] = True
+    degree = np.bincount(circuit.incidence.indices, minlength=circuit.unknowns)
+    inner = np.append((degree == 2) & ~pinned, False)
+    unknown = np.where(inner, GROUND, np.cumsum(~inner) - 1)[:-1]
+    if not inner.any():
+        return circuit, unknown
+
+    branch, side = np.nonzero(inner[ends])
+    links = branch[np.argsort(ends[branch, side])].reshape(-1, 2)
+    chain = groups(plain.size, links)[:-1]
+    chains = chain.max() + 1
+    # A chain's two outer ends become its start and end. A branch on its own keeps its column.
+    linked = np.bincount(chain)[chain] > 1
+    branch, side = np.nonzero(~inner[ends] & linked[:, None])
+    order = np.argsort(chain[branch])
+    outer, column = ends[branch, side][order], chain[branch][order]
+    sign = np.resize([1.0, -1.0], outer.size) * (outer != GROUND)
+    shape = circuit.unknowns, chains
+    incidence = sparse.csc_array((sign, (np.maximum(outer, 0), column)), shape=shape)
+    single = np.flatnonzero(~linked)
+    incidence += circuit.incidence @ sparse.csc_array(
+        (np.ones(single.size), (single, chain[single])), shape=(plain.size, chains)
+    )
+    part = np.empty(chains, dtype=np.int64)
+    part[chain] = circuit.part
+    resistance, inductance, elastance = (np.bincount(chain, value) for value in values)
+    merged = Circuit(
+        incidence, resistance, inductance, elastance, circuit.controlled, part, circuit.parts
+    )
+    return substituted(merged, substitution(unknown)), unknown

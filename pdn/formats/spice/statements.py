@@ -1,0 +1,134 @@
+"""A netlist's text as statements, with comments gone and includes followed."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pdn.circuit.elements import Lines
+from pdn.errors import InputError, suggest
+from pdn.text import MAX_FILE_BYTES, read_text
+
+MAX_INCLUDE_DEPTH = 16
+MAX_INCLUDES = 10_000
+
+# Each pattern starts with a fixed character, which lets `re` race through a large deck.
+_COMMENTS = {
+    ";": re.compile(r";.*"),
+    "$": re.compile(r"\$(?<=\s\$).*"),
+    "//": re.compile(r"//(?<=\s//).*"),
+}
+_COMMAND = re.compile(r"\n[ \t]*+(\.[^\n]*+(?:\s*+\+[^\n]*+)*+)")
+_ARGUMENT = re.compile(r"""  "([^"]*)" | '([^']*)' | (\S+)  """, re.VERBOSE)
+_SYMBOLS = {
+    "\N{MICRO SIGN}": "u",
+    "\N{GREEK SMALL LETTER MU}": "u",
+    "\N{GREEK SMALL LETTER OMEGA}": "ohm",
+    "\N{MINUS SIGN}": "-",
+    "\N{NO-BREAK SPACE}": " ",
+}
+
+
+class Statement(NamedTuple):
+    """A dot command, or all the element cards between two commands."""
+
+    line: int
+    command: str  # such as ".tran"; "" for element cards
+    text: str  # a command's arguments, on one line; or the cards, as they were written
+
+
+def folded(text: str) -> str:
+    """Return text in lower case, with plain spellings of the symbols in quantities."""
+    text = text.lower()
+    for symbol, spelling in _SYMBOLS.items():
+        text = text.replace(symbol, spelling)
+    return text
+
+
+class Source:
+    """Reads a netlist and the files that it names."""
+
+    def __init__(self, path: Path, titled: bool) -> None:
+        """Line 1 is a title only in a main deck, for which `titled` is true."""
+        self.lines = Lines()
+        self._includes = self._size = 0
+        text = read_text(path)
+        self.title = text.partition("\n")[0] if titled else ""
+        self._files = {path.resolve(): self._split(path, text[len(self.title) :])}
+        self.statements = list(self._follow(path, "", ()))
+
+    def _split(self, path: Path, text: str) -> list[Statement]:
+        line = self.lines.add(path, text.count("\n") + 1)
+        text = re.sub(r"\n[ \t]*+\*.*", "\n", "\n" + text)
+        for mark, comment in _COMMENTS.items():
+            text = comment.sub("", text) if mark in text else text
+        statements = []
+        for index, piece in enumerate(_COMMAND.split(text)):
+            if index % 2:
+                command, *rest = re.sub(r"\n\s*+\+", " ", piece).split(maxsplit=1)
+                statements.append(Statement(line, command.lower(), "".join(rest).strip()))
+            elif piece and not piece.isspace():
+                blank = piece.count("\n", 0, len(piece) - len(piece.lstrip())) - 1
+                statements.append(Statement(line + blank, "", piece.split("\n", blank + 1)[-1]))
+            line += piece.count("\n") + index % 2
+        return statements
+
+    def _follow(
+        self, path: Path, section: str, within: tuple[tuple[Path, str], ...]
+    ) -> Iterator[Statement]:
+        """Yield a file's statements outside any `.lib` section, or those of one section."""
+        statements = self._files[path.resolve()]
+        within = (*within, (path.resolve(), section))
+        sectioned = any(statement.command == ".endl" for statement in statements)
+        inside, sections = "", []
+        for statement in statements:
+            includes = statement.command in (".include", ".inc", ".incl", ".lib")
+            words = ["".join(w) for w in _ARGUMENT.findall(statement.text)] if includes else []
+            if statement.command == ".lib" and sectioned and len(words) == 1 and not inside:
+                inside = words[0].lower()
+                sections.append(inside)
+            elif statement.command == ".endl":
+                inside = ""
+            elif inside != section:
+                continue
+            elif includes:
+                yield from self._include(statement, words, path.parent, within)
+            elif statement.command != ".end" or len(within) == 1:
+                self._size += len(statement.text) + 1024 * (len(within) > 1)
+                yield statement
+        if inside:
+            raise InputError(f"{path}: the .lib section {inside} never ends; add .endl")
+        if section and section not in sections:
+            fix = suggest(section, sections) if sections else "use .include for a whole file"
+            raise InputError(f"{path}: has no .lib section {section}; {fix}")
+
+    def _include(
+        self,
+        statement: Statement,
+        words: list[str],
+        folder: Path,
+        within: tuple[tuple[Path, str], ...],
+    ) -> Iterator[Statement]:
+        def refusal(problem: str) -> InputError:
+            return self.lines.error(statement.line, f"{statement.command}: {problem}")
+
+        if not 1 <= len(words) <= 1 + (statement.command == ".lib"):
+            raise refusal("write .include FILE or .lib FILE SECTION, and quote a path with spaces")
+        path, section = folder / words[0].replace("\\", "/"), "".join(words[1:]).lower()
+        if not os.path.isfile(path):  # noqa: PTH113 (a path that is too long must not raise)
+            raise refusal(f"there is no file {path}; paths count from the file that names them")
+        self._includes += 1
+        if (path.resolve(), section) in within:
+            raise refusal(f"{words[0]} includes itself, in a cycle; remove one include")
+        if len(within) > MAX_INCLUDE_DEPTH:
+            raise refusal(f"includes nest over the limit of {MAX_INCLUDE_DEPTH} deep; flatten them")
+        if self._includes > MAX_INCLUDES or self._size > MAX_FILE_BYTES:
+            raise refusal(f"over the limit of {MAX_INCLUDES:,} includes or 1 GiB; use .subckt")
+        if path.resolve() not in self._files:
+            self._files[path.resolve()] = self._split(path, read_text(path))
+        before = self._size
+        yield from self._follow(path, section, within)
+        held = self._files[path.resolve()]
+        if self._size == before and not section and any(s.command == ".endl" for s in held):
+            raise refusal(f"{words[0]} holds only sections; write .lib FILE SECTION")

@@ -1,0 +1,137 @@
+"""Element cards cut into words by array operations, with no Python object for each word."""
+
+import re
+import string
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from pdn.arrays import Array, Floats, Ints
+from pdn.circuit.elements import Lines
+from pdn.errors import InputError
+from pdn.formats.spice.expressions import suffix_scale
+from pdn.formats.spice.statements import Statement, folded
+
+MAX_NAME = 255
+_CONTINUED = 11  # stands for the line break before a "+"
+_BLANKS = bytes(code for code in range(32) if code != ord("\n")) + b"(),"
+_SEPARATORS = bytes.maketrans(_BLANKS, b" " * len(_BLANKS))
+_EXPRESSION = re.compile(r"\{[^{}\n]*+(?:\s*+\+[^{}\n]*+)*+\}|'[^'\n]*+(?:\s*+\+[^'\n]*+)*+'")
+_LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], dtype=np.uint64)
+
+
+class Words:
+    """The words of some cards. Card `c` has the words from `first[c]` up to `first[c + 1]`."""
+
+    def __init__(self, runs: Sequence[Statement], lines: Lines) -> None:
+        self._lines = lines
+        self._expressions: dict[str, int] = {}
+        text = folded("\n".join(["", *(run.text for run in runs), ""]))
+        if "{" in text or "'" in text:
+            text = _EXPRESSION.sub(self._set_aside, text)
+        self._formulas = list(self._expressions)
+        raw = re.sub(rb"\n *+\+", bytes([_CONTINUED]), text.encode().translate(_SEPARATORS))
+        self._bytes = np.frombuffer(raw + bytes(MAX_NAME + 9), dtype=np.uint8)
+        equals = self._bytes == ord("=")
+        in_word = (self._bytes > ord(" ")) & ~equals
+        self._start, stop = (
+            (np.flatnonzero(in_word[1:] != in_word[:-1]) + 1).reshape(-1, 2).T.copy()
+        )
+        self._size = stop - self._start
+        self.initial = self._bytes[self._start]  # the first byte of each word
+        self.keyed = np.zeros(self._start.size + 1, dtype=bool)  # whether "=" follows it
+        self.keyed[np.searchsorted(self._start, np.flatnonzero(equals)) - 1] = True
+
+        breaks = np.flatnonzero(self._bytes[: len(raw)] < ord(" "))
+        leading = np.searchsorted(self._start, breaks)
+        opens = (np.diff(leading) > 0) & (self._bytes[breaks[:-1]] != _CONTINUED)
+        counts = np.array([run.text.count("\n") + 1 for run in runs], dtype=np.int64)
+        numbers = spans(np.array([run.line for run in runs], dtype=np.int64), counts)
+        self.first: Ints = np.append(leading[:-1][opens], self._start.size)
+        self.line: Ints = numbers[opens]
+        if self.first[0]:
+            raise lines.error(runs[0].line, "a line that starts with + continues no card; join it")
+        for word in np.flatnonzero(self._size > MAX_NAME)[:1]:
+            problem = f"a word is over the limit of {MAX_NAME} characters; shorten it"
+            raise lines.error(self.line[self.card_of(word)], problem)
+
+    def card_of(self, word: int) -> int:
+        return int(np.searchsorted(self.first, word, side="right")) - 1
+
+    def text(self, words: Ints) -> Array:
+        """Return some words as an array of bytes."""
+        start, size = self._start[words], self._size[words]
+        width = -(-int(size.max(initial=1)) // 8)
+        eights = np.ndarray((self._bytes.size - 7,), "<u8", self._bytes, strides=(1,))
+        packed = np.empty((start.size, width), dtype="<u8")
+        for k in range(width):
+            packed[:, k] = eights[start + 8 * k] & _LOW_BYTES.take(size - 8 * k, mode="clip")
+        return packed.view(f"S{8 * width}").ravel()
+
+    def written(self, word: int) -> str:
+        """Return one word, or the expression that it stands for."""
+        text: str = self.text(np.array([word]))[0].decode()
+        if (aside := re.fullmatch(r"\{([0-9]+)", text)) and int(aside[1]) < len(self._formulas):
+            return self._formulas[int(aside[1])]
+        return text
+
+    def error(self, card: int, message: str) -> InputError:
+        return self._lines.error(self.line[card], f"{self.written(self.first[card])}: {message}")
+
+    def _set_aside(self, match: re.Match[str]) -> str:
+        """Put one word in place of an expression, and keep the count of lines."""
+        text = re.sub(r"\n\s*+\+", " ", match[0])
+        index = self._expressions.setdefault(text, len(self._expressions))
+        return f" {{{index} " + "\n+" * match[0].count("\n")
+
+
+def spans(first: Ints, count: Ints) -> Ints:
+    """Return `count[k]` consecutive integers from each `first[k]`, one run after another."""
+    return np.repeat(first - np.cumsum(count) + count, count) + np.arange(count.sum())
+
+
+def distinct(items: Array) -> tuple[Ints, Ints]:
+    """Return where each distinct item (or row) first stands, and which of those each item is.
+
+    This sorts hashes, which is several times faster than sorting text.
+    """
+    if not len(items):
+        return np.empty(0, dtype=np.int64), np.empty(0, dtype=np.int64)
+    if items.itemsize % 8:
+        items = items.astype(f"S{items.itemsize // 8 * 8 + 8}")
+    packed = np.ascontiguousarray(items).view(np.uint64).reshape(len(items), -1)
+    key = np.zeros(len(items), dtype=np.uint64)
+    for column in packed.T:
+        key = (key ^ (key >> np.uint64(29)) ^ column) * np.uint64(0x9E3779B97F4A7C15)
+    # With its position in the low bits of each key, a plain sort does the work of an argsort.
+    bits = np.uint64(len(items).bit_length())
+    key = np.sort(key >> bits << bits | np.arange(len(items), dtype=np.uint64))
+    order = (key ^ (key >> bits << bits)).view(np.int64)
+    heads = np.flatnonzero(np.append(True, key[1:] >> bits != key[:-1] >> bits))
+    leader = np.empty_like(order)
+    leader[order] = np.repeat(order[heads], np.diff(heads, append=order.size))
+    clashes = np.unique(np.flatnonzero(packed.take(leader, axis=0) != packed) // packed.shape[1])
+    _, first, which = np.unique(packed[clashes], axis=0, return_index=True, return_inverse=True)
+    leader[clashes] = clashes[first][which.ravel()]
+    leads = leader == np.arange(leader.size)
+    return np.flatnonzero(leads), (np.cumsum(leads) - 1)[leader]
+
+
+def plain_numbers(words: Array) -> Floats:
+    """Read words such as '2.5e-3' and '10uf'. Any other gives NaN, and needs a closer look."""
+    values = np.full(words.size, np.nan)
+    digits = np.strings.rstrip(words, string.ascii_lowercase.encode())
+    plain = (np.strings.strip(digits, b"0123456789.e+-") == b"") & (digits != b"")
+    plain &= np.strings.isdigit(np.strings.lstrip(digits, b".+-").astype("S1"))
+    with suppress(ValueError):
+        values[plain] = digits[plain].astype(float)
+    lettered = np.flatnonzero(plain & (digits != words))
+    tails = (
+        np.strings.replace(words[lettered], digits[lettered], b"", 1)
+        if lettered.size
+        else words[:0]
+    )
+    first, which = distinct(tails)
+    values[lettered] *= np.array([suffix_scale(tail.decode()) for tail in tails[first]])[which]
+    return np.where(np.isfinite(values), values, np.nan)
