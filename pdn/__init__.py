@@ -11,11 +11,13 @@ _HOMES = {
     "InputError": "errors",
     "Load": "load.program",
     "Waveform": "inference.waveform",
+    "calibrate": "inference.calibration",
     "Workload": "inference.spec",
     "workload": "inference.spec",
+    "spice": "analysis.netlist.run",
 }
 
-__all__ = ["__version__", *_HOMES]  # noqa: PLE0604
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

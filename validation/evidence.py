@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from pdn.units import format_quantity
@@ -59,6 +60,17 @@ class Row:
             "" if self.limit is None else _shown(self.limit, unit, 2),
         )
         return "| " + " | ".join(cells) + " |"
+
+
+def worst_of(
+    what: str, reference: ArrayLike, ours: ArrayLike, unit: str, limit: float, **options: object
+) -> Row:
+    """Compare two arrays, and report the pair of values that differ most."""
+    reference, ours = np.ravel(reference), np.ravel(ours)
+    worst = (
+        np.abs(ours - reference) / (np.abs(reference) if options.get("relative") else 1)
+    ).argmax()
+    return Row(what, float(reference[worst]), float(ours[worst]), unit, limit, **options)
 
 
 class Unavailable(Exception):

@@ -14,7 +14,9 @@ BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 4, 130
 # Each command is the module of its name, with `arguments(parser)` and `run(args) -> exit code`.
 COMMANDS = {
     "workload": "summarise, plot or save the current of a workload",
+    "calibrate": "fit an accelerator to measured token periods and power",
     "signoff": "solve a whole workload on a board, and give the verdict",
+    "spice": "run a linear SPICE netlist",
 }
 
 

@@ -20,7 +20,9 @@ MAX_POINTS = 20_000_000
 ANALYSES = ("tran", "ac", "op")
 
 # These only print, or matter only to devices that are refused anyway.
-_HARMLESS = [".title", ".width", ".plot", ".probe", ".save", ".four", ".fourier", ".nodeset", ".temp", ".global", ".backanno", ".protect", ".unprotect"]
+_HARMLESS = re.compile(
+    r"\.(title|width|plot|probe|save|four(ier)?|nodeset|temp|global|backanno|(un)?protect)"
+)
 _LOST = "line 1 is the title, so this card would be lost; put a title line above it"
 _ARGUMENT = re.compile(r"\{[^{}]*+\}|'[^']*+'|[^\s,]++")
 _PROBE = re.compile(r"([vi])(m|p|r|i|db|)\s*+\(\s*+([^\s(),]++)[\s,]*+([^\s(),]*+)\s*+\)")
@@ -165,7 +167,7 @@ def _obey(deck: Deck, command: str, arguments: Formula, parameters: Parameters) 
     elif ".options".startswith(command) and len(command) > 3:
         if changes := re.search(r"\b(rshunt|cshunt|gshunt|rseries)\b", text):
             raise InputError(f"{changes[0]} adds elements, which is not supported; write them out")
-    elif command not in _HARMLESS:
+    elif not _HARMLESS.fullmatch(command):
         raise InputError("is not supported; the analyses are .op, .tran and .ac")
 
 

@@ -25,10 +25,9 @@ _BINARY: dict[str, tuple[int, Callable[..., Any]]] = {
     "^": (3, np.power),
     "**": (3, np.power),
 }
-_FUNCTIONS: dict[str, np.ufunc] = {
-    name: getattr(np, name)
-    for name in ["abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "floor", "ceil"]
-} | {"ln": np.log, "int": np.trunc, "min": np.minimum, "max": np.maximum, "pow": np.power}
+_AS_IN_NUMPY = "abs sqrt exp log log10 sin cos tan asin acos atan sinh cosh tanh floor ceil pow"
+_FUNCTIONS: dict[str, np.ufunc] = {name: getattr(np, name) for name in _AS_IN_NUMPY.split()}
+_FUNCTIONS |= {"ln": np.log, "int": np.trunc, "min": np.minimum, "max": np.maximum}
 
 
 def suffix_scale(letters: str) -> float:

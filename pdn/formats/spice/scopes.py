@@ -15,7 +15,7 @@ from pdn.formats.spice.words import Words, distinct
 
 # Whatever uses a model or a function is refused, so their definitions can do no harm.
 _DEFINITIONS = (".model", ".func")
-_PRINTING = ["run", "print", "plot", "hardcopy", "write", "wrdata", "let", "meas", "echo", "display", "setplot", "quit", "exit"]
+_PRINTING = re.compile("run|print|plot|hardcopy|write|wrdata|let|meas|echo|display|quit|exit")
 
 
 @dataclass(eq=False)
@@ -122,7 +122,7 @@ def _control_commands(script: Statement, lines: Lines) -> list[Statement]:
         word, *rest = text.split() or ["run"]
         if word in ("op", "tran", "ac", "option", "options", "set"):
             commands.append(Statement(line, "." + word.replace("set", "option"), " ".join(rest)))
-        elif word not in _PRINTING:
+        elif not _PRINTING.fullmatch(word):
             problem = f"{word}: a .control script may only run and print; put changes in the deck"
             raise lines.error(line, problem)
     return commands

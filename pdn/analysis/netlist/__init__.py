@@ -1,0 +1,1 @@
+"""Runs the analyses of a SPICE deck."""

@@ -1,0 +1,180 @@
+"""What a netlist run gives back."""
+
+import csv
+import html
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdn.arrays import Floats
+from pdn.errors import InputError, suggest
+from pdn.files import replacing
+from pdn.text import printable
+from pdn.units import format_quantity
+from pdn.version import __version__
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_AXES = {"tran": ("time", "s"), "ac": ("frequency", "Hz"), "op": ("point", "")}
+_SHOWN = 24
+
+
+def unit_of(name: str) -> str:
+    """Return the unit of a column such as 'v(a)' or 'ip(v1)'."""
+    return {"p": "rad", "d": "dB"}.get(name[1]) or ("A" if name[0] == "i" else "V")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One analysis, in SI units. An operating point has one row."""
+
+    analysis: str  # "tran", "ac" or "op"
+    axis: Floats  # s or Hz, (rows,)
+    names: tuple[str, ...]  # such as "v(out)"
+    values: Floats  # (rows, names)
+    bounds: tuple[Floats, Floats] | None = None  # a transient's extremes over every solver step
+    error: Floats | None = None  # a transient's estimated error in each column
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.values).all():
+            raise InputError("the solution is not finite; look for values that are far too large")
+
+    def __getitem__(self, name: str) -> Floats:
+        """Return a column, or the axis by the name "time" or "frequency"."""
+        if name == self.axis_name:
+            return self.axis
+        if name.lower() not in self._columns:
+            raise KeyError(f"no column {name}; {suggest(name.lower(), self.names[:2000])}")
+        return self.values[:, self._columns[name.lower()]]
+
+    @property
+    def axis_name(self) -> str:
+        return _AXES[self.analysis][0]
+
+    @cached_property
+    def extremes(self) -> tuple[Floats, Floats]:
+        return self.bounds or (self.values.min(axis=0), self.values.max(axis=0))
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.names)}
+
+    def summary(self) -> dict[str, Any]:
+        if self.analysis == "op":
+            return dict(zip(self.names, self.values[0].tolist(), strict=True))
+        figures = dict(zip(("min", "max"), self.extremes, strict=True))
+        figures |= {} if self.error is None else {"error": self.error}
+        return {
+            name: {key: float(values[column]) for key, values in figures.items()}
+            for column, name in enumerate(self.names)
+        }
+
+    def __str__(self) -> str:
+        if self.analysis == "op":
+            heading, columns = [".op", ""], [(self.values[0], 7)]
+        else:
+            span = (format_quantity(end, _AXES[self.analysis][1]) for end in self.axis[[0, -1]])
+            heading = [f".{self.analysis}, {' to '.join(span)}", "lowest", "highest"]
+            columns = [(extreme, 6) for extreme in self.extremes]
+        if self.error is not None:
+            heading.append("error")
+            columns.append((self.error, 1))
+        rows = [heading]
+        for k, name in enumerate(self.names[:_SHOWN]):
+            cells = (_quantity(values[k], unit_of(name), digits) for values, digits in columns)
+            rows.append([f"  {printable(name)}", *cells])
+        width = max(len(row[0]) for row in rows)
+        lines = [row[0].ljust(width) + "".join(c.rjust(15) for c in row[1:]) for row in rows]
+        if len(self.names) > _SHOWN:
+            lines.append(f"  and {len(self.names) - _SHOWN:,} more, which --csv and -o write")
+        return "\n".join(line.rstrip() for line in lines)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SpiceResult:
+    """The analyses of one deck. `result["v(out)"]` is a column of the first."""
+
+    title: str
+    elements: int
+    nodes: int
+    tables: dict[str, Table]  # in the order "tran", "ac", "op"
+    warnings: tuple[str, ...]
+
+    @property
+    def first(self) -> Table:
+        return next(iter(self.tables.values()))
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.first[name]
+
+    def summary(self) -> dict[str, Any]:
+        sizes = {"title": self.title, "elements": self.elements, "nodes": self.nodes}
+        tables = {name: table.summary() for name, table in self.tables.items()}
+        return sizes | tables | {"warnings": list(self.warnings)}
+
+    def __repr__(self) -> str:
+        return f"SpiceResult({', '.join(self.tables)}; {self.elements:,} elements)"
+
+    def __str__(self) -> str:
+        size = f"{printable(self.title) or 'Netlist'}: {self.elements:,} elements"
+        return "\n\n".join([f"{size}, {self.nodes:,} nodes", *map(str, self.tables.values())])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the first few columns of the first analysis."""
+        from pdn.plots.netlist import plot_table
+
+        table = self.first
+        unit = unit_of(table.names[0])
+        names = [name for name in table.names if unit_of(name) == unit]
+        return plot_table(table, [n for n in names if n[1] not in "ri"] or names, unit, ax)
+
+    def save_csv(self, path: str | Path) -> None:
+        """Write the first analysis: a column for each output, or for `.op` a row for each node."""
+        table = self.first
+        with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+            writer = csv.writer(stream, lineterminator="\n")
+            if table.analysis == "op":
+                writer.writerow(["node", "voltage"])
+                numbers = (f"{value:.12g}" for value in table.values[0].tolist())
+                writer.writerows(zip(map(_node_cell, table.names), numbers, strict=True))
+            else:
+                writer.writerow([table.axis_name, *table.names])
+                formats = ["%.15g"] + ["%.10g"] * len(table.names)
+                np.savetxt(stream, np.column_stack([table.axis, table.values]), formats, ",")
+
+    def save(self, path: str | Path) -> None:
+        """Write every analysis as a group of an HDF5 file."""
+        import h5py
+
+        with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+            file.attrs.update(format="pdn spice", format_version=1, pdn_version=__version__)
+            file.attrs["title"] = printable(self.title)
+            for name, table in self.tables.items():
+                group, text = file.create_group(name), h5py.string_dtype()
+                values = group.create_dataset("values", data=table.values, compression=1)
+                axis = group.create_dataset(table.axis_name, data=table.axis)
+                axis.attrs["units"] = _AXES[name][1]
+                outputs = group.create_dataset("output", data=list(table.names), dtype=text)
+                units = group.create_dataset("unit", data=[*map(unit_of, table.names)], dtype=text)
+                for dimension, scale in zip(values.dims, (axis, outputs), strict=True):
+                    scale.make_scale()
+                    dimension.attach_scale(scale)
+                units.dims[0].attach_scale(outputs)
+
+
+def _quantity(value: float, unit: str, digits: int) -> str:
+    plain = unit in ("rad", "dB") or 0 < abs(value) < 1e-15
+    return f"{value:.{digits}g} {unit}" if plain else format_quantity(value, unit, digits)
+
+
+def _node_cell(name: str) -> str:
+    """Name a row by its node, unless that is ambiguous or a spreadsheet would take it for a sum."""
+    bare = name.startswith("v(") and "," not in name and name[2] not in "=+-@"
+    return name[2:-1] if bare else name

@@ -1,0 +1,144 @@
+"""A netlist's transient, with steps halved until two runs agree.
+
+The `.tran` step only says where to print. The answer does not depend on it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pdn.analysis.netlist.grids import Grid, first_grids, nearest, print_times
+from pdn.arrays import Bools, Floats, Sparse
+from pdn.circuit.assembly import Assembly
+from pdn.circuit.elements import Elements
+from pdn.circuit.waveforms import Waveforms
+from pdn.errors import InputError
+from pdn.formats.spice.deck import MAX_POINTS, Transient
+from pdn.progress import progress
+from pdn.solver.solves import Solution
+from pdn.solver.stepper import Stepper
+
+TOLERANCE = 1e-4  # of each waveform's swing
+MAX_SAMPLES = 200_000_000
+_HIDDEN = 5e-3  # a peak that stands this share of the swing above the printed rows gets its own row
+
+
+class Response(NamedTuple):
+    """Changes from the operating point, or with `uic` whole values."""
+
+    time: Floats  # s, (rows,)
+    values: Floats  # (rows, outputs)
+    lowest: Floats  # (outputs,), over every solver step
+    highest: Floats
+    error: Floats  # (outputs,), an estimate
+
+
+class TransientRun:
+    """Steps one assembled netlist on finer and finer grids."""
+
+    def __init__(
+        self, elements: Elements, card: Transient, assembly: Assembly, readout: Sparse
+    ) -> None:
+        """`readout` is (outputs, unknowns)."""
+        self._elements, self._card, self._assembly = elements, card, assembly
+        self._probes = np.unique(readout.indices).astype(np.int64)
+        self._readout = sparse.csr_array(readout[:, self._probes])
+        self._waveforms = Waveforms(elements.shapes)
+        # One port for each shape, and a last one for the steady values that `uic` switches on.
+        rows, count = elements.rows, len(elements.shapes)
+        shaped = np.flatnonzero(rows["shape"] >= 0)
+        entries = rows["swing"][shaped], (shaped, rows["shape"][shaped])
+        steady = elements.source_values(transient=True)[:, None] * card.uic
+        ports = sparse.hstack([sparse.coo_array(entries, shape=(rows.size, count)), steady])
+        self._inputs = assembly.inputs @ ports
+        self._rest = self._waveforms(np.zeros(1))
+
+    def solve(self, is_current: Bools) -> Response:
+        """Refine whichever grid is cheapest to try next, until one meets the tolerance."""
+        large = self._assembly.circuit.unknowns > 2000
+        grids = first_grids(self._elements, self._card, large)
+        attempts = {self._attempts(grid): 2 * grid.effort() for grid in grids}
+        while attempts:
+            cheapest = min(attempts, key=attempts.__getitem__)
+            if (attempt := next(cheapest, None)) is None:
+                del attempts[cheapest]
+                continue
+            grid, coarse, fine = attempt
+            attempts[cheapest] = grid.halved().effort()
+            # Both methods are of second order, so the finer run errs by a third of the difference.
+            correction = (fine[::2] - coarse) / 3
+            error = np.abs(correction[grid.settled[::2]]).max(axis=0)
+            swing = np.ptp(fine[grid.settled], axis=0)
+            size = np.abs(fine).max(initial=0)
+            largest = np.where(
+                is_current, *(swing[k].max(initial=0) for k in (is_current, ~is_current))
+            )
+            allowed = TOLERANCE * np.maximum(swing, 1e-2 * largest) + 1e-9 * size + 1e-12
+            if (error <= allowed).all():
+                fine[::2] += correction
+                return self._printed(grid, fine, error, allowed)
+        raise self._refusal(
+            f"reaching the tolerance takes over the limit of {MAX_POINTS:,} steps or "
+            f"{MAX_SAMPLES:,} samples; name fewer nodes in .print, or stop sooner"
+        )
+
+    def _attempts(self, grid: Grid) -> Iterator[tuple[Grid, Floats, Floats]]:
+        """Yield each finer grid, with the outputs on the grid before it and on itself."""
+        coarse = None
+        most = min(2 * MAX_POINTS, MAX_SAMPLES / self._readout.shape[0])
+        while 2 * grid.time.size <= most + 2 and (np.diff((finer := grid.halved()).time) > 0).all():
+            coarse = self._outputs(grid) if coarse is None else coarse
+            grid, fine = finer, self._outputs(finer)
+            yield grid, coarse, fine
+            coarse = fine
+
+    def _outputs(self, grid: Grid) -> Floats:
+        circuit = self._assembly.circuit
+        if not circuit.unknowns:
+            return np.zeros((grid.time.size, self._readout.shape[0]))
+        start = self._start(grid.time[1])
+        stepper = Stepper(circuit, self._inputs, self._probes, start, grid.damped)
+        outputs, done = np.empty((grid.time.size, self._readout.shape[0])), 0
+        with progress(f"{grid.time.size - 1:,} steps", grid.time.size) as advance:
+            for time, samples in stepper.run(grid.time, self._amperes):
+                if not (np.abs(samples) < 1e100).all():
+                    raise self._refusal(
+                        "the response grows without limit; check negative values and feedback"
+                    )
+                outputs[done : done + time.size] = (self._readout @ samples.T).T
+                done += time.size - 1
+                advance(time.size - 1)
+        return outputs
+
+    def _start(self, step: float) -> Solution:
+        circuit = self._assembly.circuit
+        rest = Solution(np.zeros(circuit.unknowns), np.zeros(circuit.states))
+        if not self._card.uic:
+            return rest
+        # Initial conditions may conflict with each other, and give no node voltages. A few steps
+        # that take almost no time share out the charge and flux, and find the voltages.
+        every, given = np.arange(circuit.unknowns), rest._replace(state=self._assembly.state)
+        stepper = Stepper(circuit, self._inputs, every, given, damped=True)
+        *_, (_, voltage) = stepper.run(step * 1e-5 * np.arange(4), self._amperes)
+        return Solution(voltage[-1], stepper.state)
+
+    def _amperes(self, time: Floats) -> Floats:
+        return np.column_stack([self._waveforms(time) - self._rest, np.ones(time.size)])
+
+    def _printed(self, grid: Grid, fine: Floats, error: Floats, allowed: Floats) -> Response:
+        """Keep the rows that the card asks for, and any peak that they would hide."""
+        rows = nearest(grid.time, print_times(self._card))
+        seen = np.flatnonzero(grid.settled)
+        seen = seen[seen >= rows[0]]
+        values, printed = fine[seen], fine[rows]
+        lowest, highest = values.min(axis=0), values.max(axis=0)
+        margin = np.maximum(_HIDDEN * (highest - lowest), allowed)
+        troughs = values[:, printed.min(axis=0) - lowest > margin].argmin(axis=0)
+        crests = values[:, highest - printed.max(axis=0) > margin].argmax(axis=0)
+        rows = np.union1d(rows, seen[np.append(troughs, crests)])
+        return Response(grid.time[rows], fine[rows], lowest, highest, error)
+
+    def _refusal(self, problem: str) -> InputError:
+        return self._elements.lines.error(self._card.line, f".tran: {problem}")

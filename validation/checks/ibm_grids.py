@@ -1,0 +1,33 @@
+"""IBM power grid benchmarks.
+
+The decks and their reference solutions are from Nassif (DC) and from Li, Li and Nassif (transient).
+`pdn spice` reads the compressed decks as published. Each row gives the node and time with the
+largest error.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+import pdn
+from pdn.text import read_text
+from validation.evidence import Overlay, worst_of
+
+
+def run(data: Path):
+    folder = data / "ibmpg"
+    solved = pdn.spice(folder / "ibmpg1.spice.bz2").first
+    words = read_text(folder / "ibmpg1.solution.bz2").split()
+    given = {f"v({n.lower()})": float(v) for n, v in zip(words[::2], words[1::2], strict=True)}
+    reference = [given[name] for name in solved.names]
+    yield worst_of(f"ibmpg1, DC, {len(reference):,} nodes", reference, solved.values[0], "V", 10e-6)
+
+    solved = pdn.spice(folder / "ibmpg1t.spice.bz2")
+    blocks = re.findall(r"Node: (\S+)(.*?)END", read_text(folder / "ibmpg1t.output.bz2"), re.S)
+    time, reference = np.array([np.array(b.split(), float).reshape(-1, 2) for _, b in blocks]).T
+    ours = np.array([np.interp(time[:, 0], solved["time"], solved[f"v({n})"]) for n, _ in blocks]).T
+    k = np.abs(ours - reference).max(axis=0).argmax()
+    overlay = Overlay(("Time", "s"), ("Voltage", "V"), time[:, k], reference[:, k], ours[:, k])
+    what = f"ibmpg1t, {len(blocks)} probes over 10 ns"
+    yield worst_of(what, reference, ours, "V", 60e-6, overlay=overlay)
