@@ -1,5 +1,6 @@
 """A netlist's top level and its subcircuit definitions."""
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
