@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pdn.arrays import Floats
+from pdn.arrays import Floats, Ints
 from pdn.errors import InputError
 from pdn.files import replacing
 from pdn.formats.table import Table, read_table
@@ -134,20 +134,20 @@ def write_waveform(
             )
 
 
-def device_rows(table: Table, names: tuple[str, ...], device: str | None) -> "np.ndarray | None":
+def device_rows(table: Table, names: tuple[str, ...], device: str | None) -> Ints | None:
     """Return the rows of one device, if a column says which device each row is of."""
     column = table.find(*names)
     return None if column is None else pick_device(table.path, table.text(column), device)
 
 
-def pick_device(path: Path, devices: list[str], device: str | None) -> np.ndarray:
+def pick_device(
+    path: Path, devices: list[str], device: str | None, key: str = "recording.device"
+) -> Ints:
     """Return the positions of `device` in `devices`. It may be left out if there is only one."""
     known = list(dict.fromkeys(devices))
     chosen = [name for name in known if device in (None, name) or name.endswith(f"({device})")]
     if len(chosen) != 1:
-        raise InputError(
-            f"{path}: has the devices {', '.join(known[:16])}; set recording.device to one"
-        )
+        raise InputError(f"{path}: has the devices {', '.join(known[:16])}; set {key} to one")
     return np.flatnonzero(np.array(devices) == chosen[0])
 
 

@@ -82,9 +82,10 @@ class Accelerator(Spec):
     link_latency: Seconds  # added to an all-reduce for each doubling of the devices
     host_gap: Seconds  # idle after each pass
     host_gap_per_sequence: Seconds = 0.0
+    sampling_sweeps: float = Field(4.0, ge=0)  # reads and writes of the logits to pick a token
 
     active_power: Watts  # above idle, while any kernel runs
-    energy_per_flop: Joules  # at 16 bits
+    energy_per_flop: Joules | None = None  # at 16 bits; see `flop_energy`
     energy_per_byte: Joules
     split: Split = Split()
 
@@ -92,9 +93,21 @@ class Accelerator(Spec):
     def read(cls, path: Path) -> dict[str, Any]:
         return {"name": path.stem} | super().read(path)
 
+    @property
+    def headroom(self) -> float:
+        """The watts that a running kernel has left for arithmetic and traffic."""
+        return self.power_limit - self.idle_power - self.active_power
+
+    @property
+    def flop_energy(self) -> float:
+        """Joules for a 16-bit FLOP. Unless stated, the fastest matrix product draws the limit."""
+        if self.energy_per_flop is not None:
+            return self.energy_per_flop
+        return self.headroom / (self.compute.bf16 * self.compute_efficiency)
+
     @model_validator(mode="after")
     def _has_headroom(self) -> Self:
-        if self.power_limit <= self.idle_power + self.active_power:
+        if self.headroom <= 0:
             raise InputError(
                 f"power_limit is not above idle_power plus active_power "
                 f"({self.idle_power + self.active_power:g} W); raise it or lower them"

@@ -93,10 +93,10 @@ def _finished(spec: "Workload", load: Load, voltage: float, share: float) -> Loa
 def _engine(spec: "Workload") -> Engine:
     assert spec.model and spec.accelerator
     chip, devices, guess = spec.accelerator, spec.tensor_parallel, spec.speculation
-    target = list_kernels(spec.model, chip.compute, devices, spec.precision)
+    target = list_kernels(spec.model, chip, devices, spec.precision)
     if guess is None:
         return Engine(chip, devices, target, delay=spec.token_delay)
-    draft = list_kernels(guess.draft, chip.compute, devices, None)
+    draft = list_kernels(guess.draft, chip, devices, None)
     return Engine(chip, devices, target, draft, guess.tokens, guess.acceptance, spec.token_delay)
 
 

@@ -86,6 +86,14 @@ class Engine:
             total += (cost.time + self.chip.launch_gap) @ kernels.plays * used * times
         return total
 
+    def energy(self, passes: Array) -> Floats:
+        """Return the joules that each pass takes on one device."""
+        total = self.chip.idle_power * self.time(passes)
+        for _, kernels, cost, used, times in self.stages(passes):
+            above_idle = cost.energy.sum(axis=0) + self.chip.active_power * cost.time
+            total += above_idle @ kernels.plays * used * times
+        return total
+
     def _cost(self, kernels: Kernels, passes: Array, prefill: int, width: int) -> Cost:
         """Cost the prompts if `prefill`, and `width` new tokens for each decoding sequence."""
         counts = np.ones((passes.size, len(Count)))

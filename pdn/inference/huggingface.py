@@ -52,7 +52,8 @@ def read_config(path: Path) -> dict[str, Any]:
         )
     config = _FAMILIES[family] | {key: value for key, value in saved.items() if value is not None}
     for key, synonyms in _SYNONYMS.items():
-        config |= {key: config[other] for other in synonyms if other in config}
+        for other in config.keys() & synonyms:
+            config[key] = config[other]
     name = path.parent.name if path.name == "config.json" else path.stem
     try:
         return {"name": name} | _settings(config)

@@ -12,14 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pdn.arrays import Floats
-from pdn.inference.accelerator import Compute
+from pdn.inference.accelerator import Accelerator
 from pdn.inference.model import Model
 
 # Four-bit formats also hold a scale for each 32 weights.
 _BYTES = {"bf16": 2.0, "fp16": 2.0, "fp8": 1.0, "int8": 1.0, "fp4": 17 / 32, "int4": 17 / 32}
 _VALUE = 2.0  # bytes of an activation or a cached value
 _VECTOR_OPS = 4.0  # for each element of a norm, an activation function or a softmax; an estimate
-_SAMPLING_SWEEPS = 10.0  # reads and writes of the 32-bit logits to pick a token; an estimate
 
 
 class Count(IntEnum):
@@ -75,9 +74,9 @@ class Kernels:
         return float(self.work[MEMORY, [Count.CACHED, Count.WINDOW_CACHED]].sum(0) @ self.plays)
 
 
-def list_kernels(model: Model, compute: Compute, devices: int, precision: str | None) -> Kernels:
+def list_kernels(model: Model, chip: Accelerator, devices: int, precision: str | None) -> Kernels:
     """Split a model over `devices` by tensor parallelism. `precision` overrides the model's."""
-    shard = _Shard(model, compute, devices, precision)
+    shard = _Shard(model, chip, devices, precision)
     kernels = shard.embedding()
     blocks = [Block(0, len(kernels), 1, -1)]
     known: dict[tuple[bool, bool], tuple[int, int]] = {}
@@ -111,7 +110,7 @@ class _Shard:
     """One device's part of each operation."""
 
     model: Model
-    compute: Compute
+    chip: Accelerator
     devices: int
     override: str | None
 
@@ -130,8 +129,8 @@ class _Shard:
         model = self.model
         logits = self._matmul("logits", model.hidden, model.vocabulary, "bf16", Count.SAMPLED)
         sampling = _work(
-            (VECTOR, Count.SAMPLED, _SAMPLING_SWEEPS * model.vocabulary),
-            (MEMORY, Count.SAMPLED, _SAMPLING_SWEEPS * model.vocabulary * 4),
+            (VECTOR, Count.SAMPLED, _VECTOR_OPS * model.vocabulary),
+            (MEMORY, Count.SAMPLED, self.chip.sampling_sweeps * model.vocabulary * 4),
         )
         return [self._norm("final norm"), logits, Kernel("sampling", sampling)]
 
@@ -243,7 +242,8 @@ class _Shard:
         return Kernel(name, work, inputs * outputs, _BYTES[precision] * weights)
 
     def _speed(self, precision: str) -> float:
-        return (getattr(self.compute, precision, None) or self.compute.bf16) / self.compute.bf16
+        rates = self.chip.compute
+        return (getattr(rates, precision, None) or rates.bf16) / rates.bf16
 
     def _norm(self, name: str) -> Kernel:
         """A norm, with the residual sum before it."""

@@ -32,10 +32,9 @@ def kernel_cost(chip: Accelerator, kernels: Kernels, counts: Floats, devices: in
     )
     latency = chip.kernel_latency + chip.link_latency * np.log2(devices) * (work[LINK] > 0)
     time = latency + arithmetic + traffic - chip.overlap * np.minimum(arithmetic, traffic)
-    flop, byte = chip.energy_per_flop, chip.energy_per_byte
+    flop, byte = chip.flop_energy, chip.energy_per_byte
     energy = work * np.array([flop, flop * _VECTOR_COST, byte, byte * _LINK_COST])[:, None, None]
-    headroom = chip.power_limit - chip.idle_power - chip.active_power
-    return Cost(np.maximum(time, energy.sum(axis=0) / headroom), energy)
+    return Cost(np.maximum(time, energy.sum(axis=0) / chip.headroom), energy)
 
 
 def block_power(chip: Accelerator, cost: Cost) -> Floats:

@@ -2,6 +2,7 @@
 
 import html
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,9 @@ import numpy as np
 from pdn.arrays import Floats
 from pdn.formats.waveforms import write_waveform
 from pdn.load import compose
+from pdn.load.envelope import outline, running_mean, total
 from pdn.load.program import Load
+from pdn.load.spectrum import spectrum
 from pdn.text import printable
 from pdn.units import format_quantity, to_si
 
@@ -71,16 +74,16 @@ class Waveform:
         chosen = np.array([name in phases for name in load.phases])[load.runs["phase"]]
         if not chosen.any():
             return None
-        total = load.current.sum(axis=1)
+        mean = load.current.sum(axis=1)
         if self.edge_time is None:  # between points, the mean is halfway
-            total = total - np.diff(total, prepend=load.initial.sum()) * load.ramp / load.length / 2
-        charge, time = (compose.run_totals(load, rate)[chosen].sum() for rate in (total, 1.0))
+            mean -= np.diff(mean, prepend=load.initial.sum()) * load.ramp / load.length / 2
+        charge, time = (compose.run_totals(load, rate)[chosen].sum() for rate in (mean, 1.0))
         return float(charge / time * self.voltage / self.core_share)
 
     def summary(self) -> dict[str, Any]:
         load = self.load
         levels = np.vstack([load.initial, load.current])
-        total = levels.sum(axis=1)
+        whole = levels.sum(axis=1)
         return {
             "name": self.name,
             "duration": load.duration,
@@ -93,8 +96,8 @@ class Waveform:
             "mean_power": self.mean_power,
             "energy": self.energy,
             "throughput": self.throughput,
-            "lowest_current": float(total.min()),
-            "peak_current": float(total.max()),
+            "lowest_current": float(whole.min()),
+            "peak_current": float(whole.max()),
             "channel_peaks": dict(zip(load.channels, levels.max(axis=0).tolist(), strict=True)),
             "voltage": self.voltage,
             "parameters": self.parameters,
@@ -139,12 +142,15 @@ class Waveform:
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the total current over its phases. Zooming in redraws it, down to one edge."""
         from pdn.plots.load import plot_load
+        from pdn.plots.style import literal
 
-        return plot_load(self.load, ax, self.name)
+        load = total(self.load)
+        ax = plot_load(load, partial(outline, load), partial(running_mean, load), ax)
+        ax.set_title(literal(self.name))
+        return ax
 
     def plot_spectrum(self, impedance: Any = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the current's spectrum, over the result of `pdn.impedance` if one is given."""
-        from pdn.load.spectrum import spectrum
         from pdn.plots.load import plot_spectrum
 
         return plot_spectrum(spectrum(self.load), impedance, ax)

@@ -1,0 +1,182 @@
+"""An accelerator's few free parameters, fitted to measured speed and power."""
+
+import html
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.files import replacing
+from pdn.formats.timings import FIGURES, Measurement, read_timings
+from pdn.inference.accelerator import Accelerator
+from pdn.inference.engine import PASS, Engine
+from pdn.inference.kernels import list_kernels
+from pdn.inference.model import Model
+from pdn.inference.serving import add_prefill, decode_passes
+from pdn.spec import locate, split_settings
+from pdn.text import printable
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Each fitted key, its unit, and the figure that has to be measured to fit it. Idle power is not
+# among them: mean power barely depends on it, yet it sets the size of every step.
+FITTED = {
+    "bandwidth_efficiency": ("", "token_period"),
+    "kernel_latency": ("s", "token_period"),
+    "host_gap_per_sequence": ("s", "token_period"),
+    "compute_efficiency": ("", "time_to_first_token"),
+    "active_power": ("W", "decode_power"),
+    "energy_per_byte": ("J", "decode_power"),
+}
+_SCATTER = 0.05  # of measurements about the model; larger misses count for less
+_PRIOR = 0.7  # the natural log of how far a parameter may plausibly be from its first value
+
+
+class Case:
+    """A measured configuration, to be predicted for any values of the fitted parameters."""
+
+    def __init__(self, measured: Measurement, model: Model, chip: Accelerator) -> None:
+        self.measured = measured
+        self.kernels = list_kernels(model, chip, measured.tensor_parallel, None)
+        engine = Engine(chip, measured.tensor_parallel, self.kernels)
+        _, _, batch, prompt, output, *_, position = measured
+        # Under continuous batching, finished requests are replaced, so some passes prefill too.
+        arrivals = batch / output if position else 0.0
+        prompts = np.arange(1, int(min(arrivals + 6 * arrivals**0.5, 1000)) + 2)
+        odds = np.cumprod(np.append(1, arrivals / prompts))
+        self.chance = odds / odds.sum()  # of 0, 1, 2... prompts in a pass: Poisson
+        context = np.full((odds.size, 1), prompt + (position or output / 2))
+        self.passes = np.append(decode_passes(engine, context), np.zeros(1, dtype=PASS))
+        self.passes["decodes"] *= batch
+        self.passes["decode_cached"] *= batch
+        for row, count in enumerate([*prompts, round(batch)], 1):
+            add_prefill(engine, self.passes[row : row + 1], np.zeros(count), np.full(count, prompt))
+
+    def predict(self, chip: Accelerator) -> Floats:
+        """Return the figures in the order of `FIGURES`."""
+        engine = Engine(chip, self.measured.tensor_parallel, self.kernels)
+        time, energy = engine.time(self.passes), engine.energy(self.passes)
+        median = time[np.searchsorted(np.cumsum(self.chance), 0.5)]
+        return np.array([median, self.chance @ energy[:-1] / (self.chance @ time[:-1]), time[-1]])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """An accelerator beside measurements. Arrays are (measurements, figures), in SI units."""
+
+    accelerator: Accelerator
+    fitted: tuple[str, ...]
+    measured: Floats  # NaN where there is no measurement
+    predicted: Floats
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The median relative error in each figure that was measured."""
+        misses = np.abs(self.predicted / self.measured - 1).T
+        known = ((name, miss[~np.isnan(miss)]) for name, miss in zip(FIGURES, misses, strict=True))
+        return {name: float(np.median(miss)) for name, miss in known if miss.size}
+
+    def summary(self) -> dict[str, Any]:
+        values = {key: getattr(self.accelerator, key) for key in self.fitted}
+        return {"measurements": len(self.measured), "fitted": values, "median_error": self.errors}
+
+    def save(self, path: str | Path) -> None:
+        """Write the accelerator as a file for `workload.accelerator`."""
+        with replacing(path) as scratch:
+            scratch.write_text(self.accelerator.to_toml(), encoding="utf-8")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each figure's error against the measurement's place in the input."""
+        from pdn.plots.calibration import plot_errors
+
+        return plot_errors(self.predicted / self.measured - 1, tuple(FIGURES), ax)
+
+    def __repr__(self) -> str:
+        errors = ", ".join(f"{name} {error:.1%}" for name, error in self.errors.items())
+        return f"Calibration({self.accelerator.name!r}, median errors: {errors})"
+
+    def __str__(self) -> str:
+        lines = [f"{printable(self.accelerator.name)} against {len(self.measured)} measurements"]
+        for key, value in self.summary()["fitted"].items():
+            lines.append(f"  {key:<24}{format_quantity(value, FITTED[key][0])}")
+        lines += [f"median error in {name}: {error:.1%}" for name, error in self.errors.items()]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def calibrate(
+    accelerator: Accelerator | str | Path,
+    measurements: str | Path | Iterable[str | Path | Measurement],
+    *,
+    device: str | None = None,
+    max_batch: float = np.inf,
+    fit: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Calibration:
+    """Fit an accelerator to measurements, or with `fit=False` only score it against them.
+
+    Parameters
+    ----------
+    accelerator
+        A preset, file or spec. What the measurements do not pin down stays near its values,
+        and a parameter that is zero stays zero.
+    measurements
+        Tables (see docs/calibration.md), ML.ENERGY leaderboard files, or `Measurement`s.
+    device
+        The `gpu_model` to take from leaderboard files, such as "H100".
+    max_batch
+        Leave out measurements at larger batches.
+    settings
+        Keys to change first, as in `{"accelerator.idle_power": "90 W"}`.
+    """
+    chip = Accelerator.open(accelerator, *split_settings(settings, "accelerator"))
+    cases = []
+    for source in [measurements] if isinstance(measurements, str | Path) else measurements:
+        given = isinstance(source, Measurement)
+        rows = [source] if given else read_timings(Path(source), device)
+        folder = Path() if given else Path(source).parent
+        cases += [Case(m, _model(m.model, folder), chip) for m in rows if m.batch <= max_batch]
+    if not cases:
+        raise InputError("no measurement is left to compare with; raise the largest batch")
+    measured = np.array([[getattr(case.measured, name) for name in FIGURES] for case in cases])
+    present = dict(zip(FIGURES, np.isfinite(measured).any(axis=0), strict=True))
+    keys = tuple(k for k, (_, of) in FITTED.items() if fit and present[of] and getattr(chip, k))
+    chip = _fitted(chip, keys, cases, measured) if keys else chip
+    return Calibration(chip, keys, measured, np.array([case.predict(chip) for case in cases]))
+
+
+def _model(name: str, folder: Path) -> Model:
+    """Open a file beside the table, or else the preset that a name such as a model ID contains."""
+    if name and (path := locate(folder / name)).exists():
+        return Model.open(path)
+    return Model.open(next((p for p in Model.presets() if p in name.lower()), name))
+
+
+def _fitted(
+    chip: Accelerator, keys: tuple[str, ...], cases: Sequence[Case], measured: Floats
+) -> Accelerator:
+    """Robust least squares on logarithms, with a weak pull towards the first values."""
+    from scipy.optimize import least_squares
+
+    room = chip.power_limit - chip.idle_power
+    first = np.array([getattr(chip, key) for key in keys])
+    most = np.array([{"": 1.0, "W": 0.9 * room}.get(FITTED[key][0], np.inf) for key in keys])
+    known = np.isfinite(measured)
+
+    def misses(change: Floats) -> Floats:
+        trial = chip.model_copy(update=dict(zip(keys, first * np.exp(change), strict=True)))
+        ratio = np.array([case.predict(trial) for case in cases])[known] / measured[known]
+        return np.append(np.log(ratio) / _SCATTER, change / _PRIOR)
+
+    upper = np.minimum(np.log(most / first), 10)
+    change = least_squares(misses, np.minimum(upper, 0), bounds=(-10, upper), loss="soft_l1").x
+    values = (float(f"{value:.3g}") for value in first * np.exp(change))
+    return chip.changed(dict(zip(keys, values, strict=True)))

@@ -1,0 +1,86 @@
+"""A workload's current, in time and in frequency."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+
+from pdn.plots.peaks import Points, zooming_line
+from pdn.plots.style import COLOURS, axes, engineering, literal
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from pdn.inference.waveform import Waveform
+    from pdn.load.program import Load, Span
+    from pdn.load.spectrum import Spectrum
+
+PHASE_COLOURS = {"idle": "0.75", "prefill": COLOURS[1], "decode": COLOURS[2], "mixed": COLOURS[3]}
+
+
+def plot_load(load: "Load", outline: Points, mean: Points, ax: Axes | None) -> Axes:
+    ax = axes(ax, figsize=(9, 3.2))
+    zooming_line(ax, outline, 0.0, load.duration, color=COLOURS[4], linewidth=1)
+    running = zooming_line(ax, mean, 0.0, load.duration, color="k", linewidth=1, label="mean")
+    low, high = min(ax.dataLim.ymin, 0), ax.dataLim.ymax
+    room = (high - low) or 1
+    ax.set(xlim=(0, load.duration), ylim=(low - 0.02 * room, high + 0.3 * room))
+    engineering(ax.xaxis, "Time", "s")
+    engineering(ax.yaxis, "Current", "A")
+    keys: list[Artist] = [running] if np.size(running.get_xdata()) else []
+    keys += _phase_strip(ax, load.spans) if len(load.phases) > 1 else []
+    if keys:
+        place: dict[str, Any] = {"loc": "upper right", "bbox_to_anchor": (1, 0.97)}
+        ax.legend(handles=keys, ncols=len(keys), frameon=False, fontsize="small", **place)
+    return ax
+
+
+def _phase_strip(ax: Axes, spans: "tuple[Span, ...]") -> list[Artist]:
+    """Mark the phases along the top of a time axis."""
+    phases = dict.fromkeys(span.phase for span in spans)
+    return [
+        ax.broken_barh(
+            [(span.start, span.stop - span.start) for span in spans if span.phase == phase],
+            (0.96, 0.04),
+            transform=ax.get_xaxis_transform(),
+            facecolor=PHASE_COLOURS.get(phase, COLOURS[0]),
+            label=literal(phase),
+        )
+        for phase in phases
+    ]
+
+
+def plot_spectrum(spectrum: "Spectrum", impedance: Any, ax: Axes | None) -> Axes:
+    """`impedance` is None, or has arrays `frequency` (Hz) and `magnitude` (Ohm)."""
+    ax = axes(ax, figsize=(9, 3.2))
+    ax.loglog(*spectrum, color=COLOURS[0], drawstyle="steps-mid")
+    if highest := spectrum.current.max():
+        ax.set_ylim(max(spectrum.current.min() / 2, highest * 1e-4), highest * 2)
+    engineering(ax.xaxis, "Frequency", "Hz")
+    engineering(ax.yaxis, "Current, rms per 1/6 octave", "A")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+    if impedance is not None:
+        right = ax.twinx()
+        right.loglog(impedance.frequency, impedance.magnitude, color=COLOURS[5])
+        engineering(right.yaxis, "Impedance", "\N{GREEK CAPITAL LETTER OMEGA}")
+        right.yaxis.set_minor_formatter(NullFormatter())
+        engineering(ax.xaxis, "Frequency", "Hz")
+        ax.yaxis.label.set_color(COLOURS[0])
+        right.yaxis.label.set_color(COLOURS[5])
+    return ax
+
+
+def workload_figure(waveform: "Waveform") -> Figure:
+    """Draw the whole current, a close view from its middle, and its spectrum."""
+    figure = Figure(figsize=(9, 8.5), layout="constrained")
+    whole, close, spectrum = figure.subplots(3)
+    waveform.plot(whole)
+    load = waveform.load
+    span = min(60 / load.steps, 0.2) * load.duration
+    start = (load.duration - span) / 2
+    waveform.slice(start, start + span).plot(close)
+    close.set_title(f"From {format_quantity(start, 's', 5)}")
+    waveform.plot_spectrum(ax=spectrum)
+    return figure
