@@ -10,21 +10,30 @@ _HOMES = {
     "Board": "hardware.spec",
     "InputError": "errors",
     "Load": "load.program",
+    "Signoff": "analysis.result",
+    "Surface": "analysis.surface",
+    "signoff": "analysis.signoff",
+    "open": "analysis.store:open_signoff",
+    "list": "analysis.presets:list_presets",
+    "init": "analysis.presets",
     "Waveform": "inference.waveform",
     "calibrate": "inference.calibration",
     "Workload": "inference.spec",
     "workload": "inference.spec",
     "spice": "analysis.netlist.run",
+    "export": "analysis.export",
 }
 
-__all__ = ["__version__", *_HOMES]
+# `from pdn import *` leaves the built-in open and list alone.
+__all__ = ["__version__", *(name for name in _HOMES if name not in ("open", "list"))]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'pdn' has no attribute {name!r}")
-    return getattr(import_module(f"pdn.{_HOMES[name]}"), name)
+    module, _, own_name = _HOMES[name].partition(":")
+    return getattr(import_module(f"pdn.{module}"), own_name or name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["__version__", *_HOMES]

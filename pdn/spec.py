@@ -148,6 +148,8 @@ class Spec(BaseModel):
                 yield from value.files()
             elif isinstance(value, tuple | list):
                 pending.extend(value)
+            elif isinstance(value, dict):
+                pending.extend(value.values())
 
     @classmethod
     def _inherited(cls, source: Any, depth: int = 0) -> Any:

@@ -4,7 +4,9 @@ import bz2
 import gzip
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,24 @@ MAX_FILE_BYTES = 2**30
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
+_READ: ContextVar[list[Path]] = ContextVar("files_read")
+
+
+@contextmanager
+def files_read() -> Iterator[list[Path]]:
+    """Yield a list that gains each file read, however it was reached, so none gets overwritten."""
+    outer, paths = _READ.get([]), list[Path]()
+    token = _READ.set(paths)
+    try:
+        yield paths
+    finally:
+        _READ.reset(token)
+        outer.extend(paths)
+
+
 def read_bytes(path: Path) -> bytes:
     """Return a file's content, unpacked if its name ends in .gz, .bz2 or .xz."""
+    _READ.get([]).append(path)
     try:
         too_large = path.stat().st_size > MAX_FILE_BYTES
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
@@ -47,3 +65,13 @@ def plain_suffix(path: Path) -> str:
 def printable(text: str) -> str:
     """Escape control characters, line breaks too, so that a name stays one line of plain text."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out rows for a terminal: the first column to the left, and the others to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in cells
+    ]

@@ -119,3 +119,8 @@ def _prefixed(written: str, unit: str) -> Decimal | None:
             return None
         return Decimal(1).scaleb(_EXPONENTS[prefix])
     return None
+
+
+def millivolts(volts: float, digits: int = 2) -> str:
+    """Write a voltage in mV to fixed decimals, so that a column of them lines up."""
+    return f"{volts * 1e3:z.{digits}f} mV"

@@ -9,14 +9,17 @@ from importlib import import_module
 from pdn.errors import InputError
 from pdn.version import __version__
 
-BAD_INPUT, INTERNAL_FAULT, INTERRUPTED = 2, 4, 130
+BAD_INPUT, INTERNAL_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 4, 130, 141
 
 # Each command is the module of its name, with `arguments(parser)` and `run(args) -> exit code`.
 COMMANDS = {
+    "signoff": "solve a whole workload on a board, and give the verdict",
+    "list": "list the presets",
+    "init": "copy a preset out to edit",
     "workload": "summarise, plot or save the current of a workload",
     "calibrate": "fit an accelerator to measured token periods and power",
-    "signoff": "solve a whole workload on a board, and give the verdict",
     "spice": "run a linear SPICE netlist",
+    "export": "write a board and a window of a workload as a SPICE deck",
 }
 
 
@@ -47,6 +50,8 @@ def main(argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        return BROKEN_PIPE
     except Exception:
         traceback.print_exc()
         print("internal fault: this is a bug in pdn, and no verdict was reached", file=sys.stderr)
@@ -55,4 +60,5 @@ def main(argv: Sequence[str]) -> int:
 
 def run() -> None:
     """The `pdn` program."""
-    sys.exit(main(sys.argv[1:]))
+    code = main(sys.argv[1:])
+    sys.exit(code)

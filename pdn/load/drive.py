@@ -35,11 +35,15 @@ class Drive:
     def duration(self) -> float:
         return self.load.duration
 
-    @cached_property
+    @property
+    def waveforms(self) -> int:
+        """How many columns `Edges.current` has."""
+        return len(self.load.channels) if self._shared else self.channel.size
+
+    @property
     def waveform(self) -> Ints:
         """The column of `Edges.current` that each port follows."""
-        own = self.load.variation or (self._skew.any() and not self._folded)
-        return np.arange(self.channel.size) if own else self.channel
+        return self.channel if self._shared else np.arange(self.channel.size)
 
     @cached_property
     def delay(self) -> Floats:
@@ -57,18 +61,18 @@ class Drive:
         low = np.minimum(load.current.min(axis=0), load.initial) - blur
         high = np.maximum(load.current.max(axis=0), load.initial) + blur
         fastest = min([load.ramp.min(), *burst_ramp])
-        if load.runs.size == 1 and load.runs["repeat"][0] == 1 and not blur.any():
-            if (load.ramp <= load.length).all() and load.steps == load.length.size:
-                change = np.diff(load.current, axis=0, prepend=load.initial[None])
-                slew = (np.abs(change) / load.ramp[:, None]).max(axis=0)
-                return low[self.channel], high[self.channel], slew[self.channel]
-        return low[self.channel], high[self.channel], (high - low)[self.channel] / fastest
+        slew = (high - low) / fastest
+        in_table_order = (
+            load.runs.size == 1 and load.runs["count"][0] == load.steps == load.ramp.size
+        )
+        if in_table_order and not blur.any() and (load.ramp <= load.length).all():
+            change = np.diff(load.current, axis=0, prepend=load.initial[None])
+            slew = (np.abs(change) / load.ramp[:, None]).max(axis=0)
+        return low[self.channel], high[self.channel], slew[self.channel]
 
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""
-        own = self.waveform is not self.channel and not self.load.variation
-        count = self.channel.size if self.load.variation else len(self.load.channels)
-        source = self.channel if own else np.arange(count)
+        source = np.arange(self.waveforms) if self._folded or self.load.variation else self.channel
         late = np.zeros(source.size) if self._folded else self._skew
         overhang = max((self.load.ramp - self._shortest).max(), 0) + late.max()
         lead = start - 2 * overhang
@@ -76,6 +80,16 @@ class Drive:
         for chunk in superposed(steps, source, late):
             if chunk.stop >= min(start, self.duration * (1 - 1e-12)) and chunk.start <= stop:
                 yield chunk.within(start, stop)
+
+    def edge_before(self, time: float) -> tuple[float, float]:
+        """Return when the latest step to start before `time` started, and its ramp."""
+        time = max(time - 4 * float(np.spacing(time)), 0.0)
+        began, ramp = 0.0, float(self.load.ramp[self.load.runs["first"][0]])
+        for chunk in self.edges(time, time):
+            for part in chunk.unrolled(time, time):
+                if row := int(np.searchsorted(part.offset[:-1], time - part.start)):
+                    began, ramp = part.start + part.offset[row - 1], part.ramp[row - 1]
+        return float(began), float(ramp)
 
     def points(self, start: float = 0.0, stop: float = np.inf) -> tuple[Floats, Floats]:
         """Return the corners of a stretch: seconds from `start`, and amperes at each port."""
@@ -95,6 +109,10 @@ class Drive:
         inside = (time > 1e-12 * span) & (time < span * (1 - 1e-12))
         ends = interpolate(np.array([0, span]), time, current)
         return np.r_[0, time[inside], span], np.vstack([ends[0], current[inside], ends[1]])
+
+    @property
+    def _shared(self) -> bool:
+        return self._folded and not self.load.variation
 
     @cached_property
     def _skew(self) -> Floats:

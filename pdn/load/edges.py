@@ -121,17 +121,15 @@ def with_bursts(edges: Edges, activities: tuple[Activity, ...], settle: float) -
 def superposed(stream: Iterable[Edges], source: Ints, delay: Floats) -> Iterator[Edges]:
     """Add up ramps that overlap, with output `k` following waveform `source[k]` after `delay[k]`.
 
-    In what comes out, every ramp ends within its own step.
+    In what comes out, every ramp ends within its own step. With no delays, `source` must keep the
+    waveforms as they are.
     """
     delays = np.unique(delay)
     carried: Edges | None = None  # the earlier steps whose ramps are not over
     for chunk in stream:
-        if carried is None and (chunk.ramp + delays[-1] <= chunk.length).all():
-            if not delays[-1]:
-                same = np.array_equal(source, np.arange(chunk.before.size))
-                wide = {"before": chunk.before[source], "current": chunk.current[:, source]}
-                yield chunk if same else replace(chunk, **wide)
-                continue
+        if carried is None and not delays[-1] and (chunk.ramp <= chunk.length).all():
+            yield chunk
+            continue
         for unrolled in chunk.unrolled():
             count = unrolled.length.size
             for rows in np.array_split(np.arange(count), min(count, delays.size)):

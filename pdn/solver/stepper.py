@@ -36,7 +36,7 @@ class Stepper:
         self._current[circuit.inductors] = start.state[: circuit.inductors.size]
         self._charge[circuit.capacitors] = start.state[circuit.inductors.size :]
         self._latest = start.voltage[probes]
-        self._at = lru_cache(STEP_SIZES + 1)(self._companion)
+        self._at = lru_cache(max(STEP_SIZES + 1, 2**18 // (circuit.unknowns + 64)))(self._companion)
 
     @property
     def state(self) -> Floats:

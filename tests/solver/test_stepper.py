@@ -32,7 +32,7 @@ def test_steps_converge_on_the_matrix_exponential_at_second_order(damped):
     corners = np.array([0, 2, 4, 10, 12, 20]) * 1e-9
     amperes = np.random.default_rng(0).uniform(0, 5, (6, 3))
     errors = []
-    for step in (2e-11, 1e-11):
+    for step in (1e-11, 5e-12):
         time, volts = stepped(circuit, inputs, die, corners, amperes, step, damped)
         errors.append(abs(volts - exact_response(circuit, inputs, die, corners, amperes, time)))
     assert np.log2(errors[0].max() / errors[1].max()) == pytest.approx(2, abs=0.15)

@@ -1,0 +1,71 @@
+"""A sign-off in words, for the terminal."""
+
+from typing import TYPE_CHECKING
+
+from pdn.text import columns, printable
+from pdn.units import format_quantity, millivolts
+
+if TYPE_CHECKING:
+    from pdn.analysis.result import Signoff, Worst
+
+
+def describe(run: "Signoff") -> str:
+    limits = [
+        ("", "worst", "limit", "margin"),
+        ("droop", *map(millivolts, (run.droop, run.max_droop, run.droop_margin))),
+        ("overshoot", *map(millivolts, (run.overshoot, run.max_overshoot, run.overshoot_margin))),
+        ("static IR drop", millivolts(run.static_drop), "", ""),
+    ]
+    phases = [("phase", "time", "peak load", "static drop", "droop", "overshoot")] + [
+        (
+            phase.name,
+            format_quantity(phase.duration, "s"),
+            format_quantity(phase.peak_current, "A"),
+            *map(millivolts, (phase.static_drop, phase.droop, phase.overshoot)),
+        )
+        for phase in run.phases
+    ]
+    lines = [
+        f"{run.verdict.upper()}: {run.workload} on {run.board},"
+        f" with an assumed edge time of {format_quantity(run.edge_time, 's')}",
+        "",
+        *columns(limits),
+        "",
+        f"Worst droop:     {place(run.worst_droop, run)}",
+        f"Worst overshoot: {place(run.worst_overshoot, run)}",
+        "",
+        *columns(phases),
+        "",
+        f"Solved {format_quantity(run.duration, 's')} and {run.edges:,} edges at"
+        f" {run.die_nodes:,} die node{'s' * (run.die_nodes > 1)} with the {run.engine} engine.",
+        f"Solver error {millivolts(run.error, 3)}, mesh error {millivolts(run.mesh_error, 3)}.",
+    ]
+    if run.refined_change is not None:
+        lines.append(
+            f"A mesh twice as fine moves the answer by {millivolts(run.refined_change, 3)}."
+        )
+    if run.limit_load_line:
+        lines.append(
+            f"Margins count from a {format_quantity(run.limit_load_line, 'Ohm')} load line."
+        )
+    if run.verdict == "inconclusive":
+        lines.append("A margin is within those errors: use a finer mesh or a smaller tolerance.")
+    return "\n".join(map(printable, [*lines, *(f"Note: {note}" for note in run.notes)]))
+
+
+def place(worst: "Worst", run: "Signoff") -> str:
+    """Say where and when, leaving out whatever the board or the workload does not have."""
+    on_mesh = run.dies[worst.die].grid.width > 0
+    where = [
+        worst.die if len(run.dies) > 1 else "",
+        f"x {worst.x * 1e3:.2f} mm, y {worst.y * 1e3:.2f} mm" if on_mesh else "the load",
+        worst.block and f"block {worst.block}",
+    ]
+    when = [
+        format_quantity(worst.time, "s", 10 if worst.time > 1e-3 else 6),
+        worst.phase,
+        "" if worst.token is None else f"token {worst.token}",
+        "" if worst.layer is None else f"layer {worst.layer}",
+        worst.kernel,
+    ]
+    return "; at ".join(", ".join(filter(None, parts)) for parts in (where, when))

@@ -1,0 +1,199 @@
+"""What a sign-off found."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdn.analysis.surface import Surface, by_die
+from pdn.analysis.verdict import Verdict
+from pdn.arrays import Array
+from pdn.errors import InputError, suggest
+from pdn.hardware.network import DieGrid
+from pdn.load.drive import Drive
+from pdn.solver.system import DROOP, OVERSHOOT, System
+from pdn.units import format_quantity, to_si
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from pdn.solver.engines import Engine
+
+MAX_SURFACE_VALUES = 2**29
+
+
+@dataclass(frozen=True)
+class Worst:
+    """Where and when droop or overshoot was worst."""
+
+    volts: float
+    die: str
+    x: float  # m from the die's lower left corner
+    y: float
+    block: str
+    time: float  # s
+    phase: str
+    token: int | None
+    layer: int | None
+    kernel: str
+
+
+@dataclass(frozen=True)
+class Phase:
+    name: str
+    duration: float  # s, in all
+    peak_current: float  # A, before jitter and bursts
+    static_drop: float  # V, if the phase's worst current were held
+    droop: float  # V
+    overshoot: float  # V
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DieMaps:
+    """One die's results, in volts."""
+
+    grid: DieGrid
+    droop: Array  # (phases, ny, nx)
+    overshoot: Array
+    bin_droop: Array  # (bins, ny, nx), never below the true worst
+    bin_overshoot: Array
+    static_drop: Array  # (ny, nx), under the current that gives the worst static drop
+    events: dict[str, Surface]  # worst_droop, worst_overshoot, and prefill_onset and transition
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Signoff:
+    """The verdict on a board under a workload, with its evidence. Values are in SI units.
+
+    `droop` and `overshoot` count from the rail voltage. docs/results.md describes every field.
+    """
+
+    verdict: Verdict
+    board: str
+    workload: str
+    voltage: float
+    offset: float  # the set point less the rail voltage
+    max_droop: float
+    max_overshoot: float
+    limit_load_line: float  # Ohm, from which the margins count
+    droop_margin: float
+    overshoot_margin: float
+    error: float
+    mesh_error: float
+    replay_error: float
+    refined_change: float | None
+    tolerance: float
+    engine: str
+    edge_time: float
+    worst_droop: Worst
+    worst_overshoot: Worst
+    phases: tuple[Phase, ...]
+    notes: tuple[str, ...]
+    bins: Array  # s, the boundaries
+    dies: dict[str, DieMaps]
+    inputs: dict[str, Any]  # the resolved specs, hashes of the files they name, and versions
+    system: System
+    drive: Drive
+    solved: "Engine | None" = field(default=None)  # kept so that other windows come quickly
+
+    @property
+    def droop(self) -> float:
+        return self.worst_droop.volts
+
+    @property
+    def overshoot(self) -> float:
+        return self.worst_overshoot.volts
+
+    @property
+    def static_drop(self) -> float:
+        return max(phase.static_drop for phase in self.phases)
+
+    @property
+    def duration(self) -> float:
+        return self.drive.duration
+
+    @property
+    def edges(self) -> int:
+        return int(self.inputs["edges"])
+
+    @property
+    def die_nodes(self) -> int:
+        return self.system.probes.size
+
+    def die(self, name: str | None = None) -> DieMaps:
+        """Return a die's maps; by default, those of the die with the worst droop."""
+        name = self.worst_droop.die if name is None else name
+        if name not in self.dies:
+            raise InputError(f"no die {name!r}; {suggest(name, self.dies)}")
+        return self.dies[name]
+
+    def surface(
+        self, start: float | str, stop: float | str, die: str | None = None, frames: int = 400
+    ) -> Surface:
+        """Compute the droop at every node of a die from `start` to `stop`, in seconds.
+
+        Frames crowd where the voltage moves fastest, and include the instants of the window's
+        worst droop and overshoot, so a long window still shows its peaks.
+        """
+        start, stop, chosen = to_si(start, "s"), to_si(stop, "s"), self.die(die)
+        if not 0 <= start < min(stop, self.duration) or stop > self.duration * (1 + 1e-9):
+            run = format_quantity(self.duration, "s", 9)
+            raise InputError(f"surface: give start before stop, both within the run's 0 to {run}")
+        if not 2 <= frames <= MAX_SURFACE_VALUES // self.die_nodes:
+            most = MAX_SURFACE_VALUES // self.die_nodes
+            raise InputError(f"surface: on this mesh, give from 2 to {most:,} frames")
+        engine, stop = self.solver, min(stop, self.duration)
+        found = engine.envelope(np.array([start, stop]))
+        peaks = np.clip([found.peak(side).time for side in (DROOP, OVERSHOOT)], start, stop)
+        time = np.union1d(engine.frames(start, stop, frames), peaks)
+        grids = tuple(maps.grid for maps in self.dies.values())
+        droop = by_die(engine.volts(time) - self.offset, grids)[grids.index(chosen.grid)]
+        return Surface(chosen.grid, time, droop)
+
+    @cached_property
+    def solver(self) -> "Engine":
+        """The engine that gave this result; rebuilt on first use for a result from a file."""
+        from pdn.solver.engines import start_engine
+
+        return self.solved or start_engine(self.system, self.drive, self.tolerance, self.engine)
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        names = (
+            "verdict droop overshoot droop_margin overshoot_margin error mesh_error duration edges"
+            " die_nodes static_drop replay_error refined_change edge_time engine board workload"
+        )
+        return {name: getattr(self, name) for name in names.split()} | {
+            "worst_droop": asdict(self.worst_droop),
+            "worst_overshoot": asdict(self.worst_overshoot),
+            "phases": [asdict(phase) for phase in self.phases],
+            "notes": list(self.notes),
+        }
+
+    def save(self, path: str | Path) -> None:
+        """Write the result as HDF5, whole or not at all."""
+        from pdn.analysis.store import write_signoff
+
+        write_signoff(self, path)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the worst droop at each node over the floorplan."""
+        from pdn.plots.signoff import plot_die_map
+
+        return plot_die_map(self, ax)
+
+    def __str__(self) -> str:
+        from pdn.analysis.describe import describe
+
+        return describe(self)
+
+    def __repr__(self) -> str:
+        droop, overshoot = (format_quantity(v, "V") for v in (self.droop, self.overshoot))
+        return f"Signoff({self.verdict}: droop {droop}, overshoot {overshoot})"
+
+    def _repr_html_(self) -> str:
+        import html
+
+        return f"<pre>{html.escape(str(self))}</pre>"

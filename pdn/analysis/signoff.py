@@ -1,0 +1,180 @@
+"""The main job: a whole workload on a board, at every die node."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdn.analysis.background import second_core
+from pdn.analysis.events import event_times
+from pdn.analysis.problem import Problem
+from pdn.analysis.provenance import provenance
+from pdn.analysis.result import DieMaps, Phase, Signoff
+from pdn.analysis.solved import Solved
+from pdn.analysis.static import static_drop
+from pdn.analysis.surface import Surface, by_die
+from pdn.analysis.verdict import judge
+from pdn.errors import InputError
+from pdn.files import check_output
+from pdn.hardware.spec import Board
+from pdn.inference.spec import Workload
+from pdn.progress import progress
+from pdn.solver.system import DROOP, OVERSHOOT
+from pdn.spec import split_settings
+from pdn.text import files_read
+from pdn.units import to_si
+
+TOLERANCE = 1e-4  # V
+MAX_BIN_VALUES = 2**27
+_COARSE_TOLERANCE = 2  # the coarse mesh is only an estimate, so its solve can be this much looser
+
+
+def signoff(
+    board: Board | str | Path,
+    workload: Any,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    plot: str | Path | None = None,
+    tolerance: float | str = TOLERANCE,
+    bins: int = 32,
+    refine: bool = False,
+    engine: str = "auto",
+) -> Signoff:
+    """Solve a whole workload on a board, and judge its droop and overshoot.
+
+    Parameters
+    ----------
+    board
+        A preset, a TOML file or a `Board`.
+    workload
+        A preset, a TOML or waveform file, a `Workload`, or arrays of seconds and amperes.
+    settings
+        Keys to change, as in `{"board.die.mesh": 32, "workload.edge_time": "20 ns"}`.
+    output, plot
+        Where to write the HDF5 result and the overview picture.
+    tolerance
+        The solver error to stay within, in volts.
+    bins
+        How many time bins the whole-run surface has.
+    refine
+        Also solve on a mesh twice as fine, and report how far the answer moves.
+    engine
+        "reduced" or "stepper", to overrule the choice between them.
+    """
+    tolerance = checked_tolerance(tolerance)
+    with files_read() as read:
+        board_spec, workload_spec = open_specs(board, workload, settings)
+        waveform = workload_spec.waveform(board_spec.rail.voltage)
+        problem = Problem.of(board_spec.network(), waveform.load)
+    read += [*board_spec.files(), *workload_spec.files()]
+    for path in filter(None, (output, plot)):
+        check_output(path, read)
+    load, finer = waveform.load, board_spec.remeshed(2) if refine else None
+    if not 1 <= bins <= (most := MAX_BIN_VALUES // problem.system.probes.size):
+        raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
+
+    with second_core() as background, progress("Solving", load.duration) as advance:
+
+        def remeshed(other: Board | None, tolerance: float) -> Solved | None:
+            if other is None:
+                return None
+            return Solved.of(
+                Problem.of(other.network(), load), tolerance, engine, 1, background.check
+            )
+
+        coarse = background.start(remeshed, board_spec.remeshed(0.5), _COARSE_TOLERANCE * tolerance)
+        solved = Solved.of(problem, tolerance, engine, bins, advance)
+        replay = background.start(solved.replayed)
+        phases, dies = _maps(solved)
+        fine = remeshed(finer, tolerance)
+        mesh_error, refined = (m and solved.differs_from(m) for m in (coarse.result(), fine))
+        error = float(np.max([solved.error, replay.result()]))
+
+    # At second order, a mesh twice as fine removes three quarters of the error.
+    mesh_error = max(mesh_error or 0.0, (refined or 0.0) * 4 / 3)
+    network, (droop_margin, overshoot_margin) = problem.network, solved.margins.tolist()
+    run = Signoff(
+        verdict=judge(droop_margin, overshoot_margin, error + mesh_error),
+        board=board_spec.name,
+        workload=workload_spec.name,
+        voltage=network.voltage,
+        offset=network.offset,
+        max_droop=network.max_droop,
+        max_overshoot=network.max_overshoot,
+        limit_load_line=network.limit_load_line,
+        droop_margin=droop_margin,
+        overshoot_margin=overshoot_margin,
+        error=error,
+        mesh_error=mesh_error,
+        replay_error=replay.result(),
+        refined_change=refined or (0.0 if refine else None),
+        tolerance=tolerance,
+        engine=solved.engine.name,
+        edge_time=workload_spec.edge_time or float(load.ramp.min()),
+        worst_droop=solved.worst(DROOP),
+        worst_overshoot=solved.worst(OVERSHOOT),
+        phases=phases,
+        notes=(*waveform.notes, *solved.problem.notes),
+        bins=np.linspace(0, load.duration, bins + 1),
+        dies=dies,
+        inputs=provenance(read, board=board_spec, workload=workload_spec) | {"edges": load.edges},
+        system=solved.problem.system,
+        drive=solved.problem.drive,
+        solved=solved.engine,
+    )
+    if output:
+        run.save(output)
+    if plot:
+        from pdn.plots.signoff import save_overview
+
+        save_overview(run, waveform, plot)
+    return run
+
+
+def open_specs(
+    board: Board | str | Path, workload: Any, settings: Mapping[str, Any] | None
+) -> tuple[Board, Workload]:
+    board_changes, workload_changes = split_settings(settings, "board", "workload")
+    return Board.open(board, board_changes), Workload.open(workload, workload_changes)
+
+
+def checked_tolerance(tolerance: float | str) -> float:
+    volts = to_si(tolerance, "V")
+    if not 1e-8 <= volts <= 5e-3:
+        raise InputError(f"tolerance: is {tolerance}; give from 10 nV to 5 mV, as in '0.1 mV'")
+    return volts
+
+
+def _maps(solved: Solved) -> tuple[tuple[Phase, ...], dict[str, DieMaps]]:
+    problem, engine = solved.problem, solved.engine
+    load, network = problem.drive.load, problem.network
+    by_phase = solved.from_rail(solved.envelope.by_phase)
+    played = np.unique(load.runs["phase"])
+    static = [static_drop(problem, engine.resistance, phase) for phase in played]
+    durations = np.bincount(load.runs["phase"], np.diff(load.run_start))
+    phases = tuple(
+        Phase(
+            load.phases[phase],
+            float(durations[phase]),
+            held.peak_current,
+            float(held.drop.max() - network.offset),
+            *by_phase[phase].max(axis=1).tolist(),
+        )
+        for phase, held in zip(played, static, strict=True)
+    )
+    by_bin = solved.from_rail(solved.envelope.by_bin) + solved.error
+    worst_static = max((held.drop for held in static), key=np.max) - network.offset
+    maps = *by_phase[played].swapaxes(0, 1), *by_bin.swapaxes(0, 1), worst_static
+
+    events = event_times(engine, solved.envelope)
+    time = np.unique(np.concatenate(list(events.values())))
+    frames = by_die(engine.volts(time) - network.offset, network.dies)
+    dies = {}
+    for grid, droop, *own in zip(
+        network.dies, frames, *(by_die(values, network.dies) for values in maps), strict=True
+    ):
+        surfaces = {e: Surface(grid, t, droop[np.searchsorted(time, t)]) for e, t in events.items()}
+        dies[grid.name] = DieMaps(grid, own[0], own[1], own[2], own[3], own[4], surfaces)
+    return phases, dies

@@ -1,0 +1,75 @@
+"""One board solved under one load: the step that sign-off repeats on other meshes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdn.analysis.problem import Problem
+from pdn.analysis.result import Worst
+from pdn.arrays import Floats
+from pdn.solver.engines import Engine, start_engine
+from pdn.solver.system import DROOP, OVERSHOOT, Envelope
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    problem: Problem
+    engine: Engine
+    envelope: Envelope  # from the set point
+    judged: Envelope  # from wherever the limits count
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        tolerance: float,
+        engine: str = "auto",
+        bins: int = 1,
+        advance: Callable[[float], object] = lambda seconds: None,
+    ) -> "Solved":
+        solver = start_engine(problem.system, problem.drive, tolerance, engine)
+        boundaries = np.linspace(0, problem.drive.duration, bins + 1)
+        judged = envelope = solver.envelope(boundaries, advance=advance)
+        if load_line := problem.network.limit_load_line:
+            judged = solver.envelope(boundaries[[0, -1]], -load_line * problem.drawn, advance)
+        return cls(problem, solver, envelope, judged)
+
+    @property
+    def error(self) -> float:
+        return max(self.envelope.error, self.judged.error)
+
+    @property
+    def extremes(self) -> Floats:
+        """Droop and overshoot from the rail voltage."""
+        return self.from_rail(self.envelope.by_phase).max(axis=(0, 2))
+
+    @property
+    def margins(self) -> Floats:
+        """The droop margin and the overshoot margin."""
+        network = self.problem.network
+        reached = self.from_rail(self.judged.by_phase).max(axis=(0, 2))
+        return np.asarray([network.max_droop, network.max_overshoot] - reached)
+
+    def differs_from(self, other: "Solved") -> float:
+        """Return the largest difference in droop, overshoot or either margin."""
+        return float(abs(np.r_[self.extremes - other.extremes, self.margins - other.margins]).max())
+
+    def from_rail(self, sides: Floats) -> Floats:
+        """Count (..., 2, nodes) of an envelope from the rail voltage."""
+        return sides + self.problem.network.offset * np.array([[-1.0], [1.0]])
+
+    def worst(self, side: int) -> Worst:
+        _, node, time = self.envelope.peak(side)
+        for die in self.problem.network.dies:
+            if node < die.nodes.size:
+                break
+            node -= die.nodes.size
+        x, y = float(die.x[node % die.x.size]), float(die.y[node // die.x.size])
+        moment = self.problem.drive.load.moment(time)
+        return Worst(float(self.extremes[side]), die.name, x, y, die.block_at(x, y), time, *moment)
+
+    def replayed(self) -> float:
+        """Return how far the full mesh is from the engine around the worst droop and overshoot."""
+        times = (self.envelope.peak(side).time for side in (DROOP, OVERSHOOT))
+        return float(np.max([self.engine.replay(time) for time in times]))

@@ -1,0 +1,130 @@
+"""A rational Krylov basis for a circuit's dynamics, orthonormal in stored energy."""
+
+from collections.abc import Iterator
+from itertools import cycle
+
+import numpy as np
+
+from pdn.arrays import Floats
+from pdn.solver.modes import Projection
+from pdn.solver.solves import Implicit, Solution, operating_point
+from pdn.solver.system import System
+
+CONTROLLER = "controller"  # the part whose states are kept whole: their energy means nothing
+SMALL = 64  # a circuit with no more states than this is not reduced
+_NEW = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
+
+
+class Krylov:
+    """Grows a basis a round at a time, by one block at each of a few real shifts.
+
+    A backward Euler step of a passive circuit never gains energy, and neither does its
+    projection, so every model from this basis is stable.
+    """
+
+    def __init__(self, system: System, fastest: float, slowest: float) -> None:
+        """Cover time scales, in seconds, from `fastest` to the circuit's own or `slowest`."""
+        circuit = self.circuit = system.circuit
+        self.probes = np.append(system.probes, system.watched).astype(np.int64)
+        self._nodes = system.probes.size
+        self.dc = operating_point(circuit, system.inputs.toarray())
+        coils, caps = circuit.inductors, circuit.capacitors
+        self._scale = np.sqrt(np.append(circuit.inductance[coils], 1 / circuit.elastance[caps]))
+        part = circuit.part[np.append(coils, caps)]
+        kept = np.isin(part, [n for n, name in enumerate(circuit.parts) if name == CONTROLLER])
+        self._static = self._scale[:, None] * self.dc.state
+        power = abs((system.inputs.T @ self.dc.voltage).sum())
+        stored = (self._static[~kept].sum(axis=1) ** 2).sum()
+        low = max(power / stored if stored else 0, 1 / slowest, 1e-8 / fastest)
+        high = max(1 / fastest, 100 * low)
+        shifts = np.geomspace(low, high, round(np.log10(high / low) / 1.25) + 1)
+        self._main = Implicit(circuit, float(shifts[shifts.size // 2]))
+
+        self.order = 0
+        self._basis = self._stepped = np.empty((0, circuit.states))
+        self._output, self._step = np.empty((self.probes.size, 0)), np.empty((0, 0))
+        if circuit.states <= SMALL:
+            self._extend(np.eye(circuit.states))
+            self._block = np.empty((0, circuit.states))
+            return
+        self._shifts = [
+            self._main if s == self._main.rate else Implicit(circuit, s) for s in shifts[::-1]
+        ]
+        controller = np.zeros((kept.sum(), circuit.states))
+        controller[:, kept] = np.eye(len(controller))
+        self._block = np.vstack([self._extend(controller), self._extend(self._static.T)])
+
+    @property
+    def complete(self) -> bool:
+        """Whether the basis holds all that the ports can excite, which makes the model exact."""
+        return not self._block.size
+
+    def rounds(self) -> Iterator[Projection]:
+        """Yield ever larger models, until the basis is complete. See `outputs`."""
+        if not self.complete:
+            for count, shift in enumerate(cycle(self._shifts), start=1):
+                self._block = self._extend(self._relax(shift, self._block)[1])
+                if self.complete:
+                    break
+                rounds, partial = divmod(count, len(self._shifts))
+                if rounds > 1 and not partial and self.order > 1.15 * len(self._step):
+                    yield self._project()
+        yield self._project()
+
+    @property
+    def outputs(self) -> Floats:
+        """The probe voltages, (nodes, order), for each output of the latest projection."""
+        return self._output[: self._nodes]
+
+    @property
+    def watched(self) -> Floats:
+        """The same for the system's watched unknowns."""
+        return self._output[self._nodes :]
+
+    def lift(self, state: Floats, outputs: Floats, amperes: Floats) -> Solution:
+        """Return the whole circuit, given a model's state and outputs and its port currents."""
+        state, outputs = np.array([state, outputs]) @ self._basis[: state.size] / self._scale
+        voltage = self._main.relax(outputs[:, None]).voltage[:, 0]
+        return Solution(voltage + self.dc.voltage @ amperes, state + self.dc.state @ amperes)
+
+    def _relax(self, shift: Implicit, rows: Floats) -> tuple[Floats, Floats]:
+        voltage, state = shift.relax((rows / self._scale).T)
+        return voltage[self.probes], state.T * self._scale
+
+    def _extend(self, rows: Floats) -> Floats:
+        """Add what is new in `rows` to the basis, and return it."""
+        basis = self._basis[: self.order]
+        size = np.linalg.norm(rows, axis=1)
+        rows = rows[size > 0] / size[size > 0, None]
+        for least in (_NEW, 0.5):  # the second pass removes the rounding of the first
+            rows = rows - (rows @ basis.T) @ basis
+            squares, directions = np.linalg.eigh(rows @ rows.T)
+            new = squares > least**2
+            rows = (directions[:, new] / np.sqrt(squares[new])).T @ rows
+        order = self.order + len(rows)
+        if order > len(self._basis):
+            self._basis = _with_room(basis, order)
+        self._basis[self.order : order], self.order = rows, order
+        return rows
+
+    def _project(self) -> Projection:
+        old, basis = len(self._step), self._basis[: self.order]
+        if self.order > len(self._stepped):
+            self._stepped = _with_room(self._stepped[:old], self.order)
+        stepped, outputs = self._stepped[: self.order], [self._output]
+        for first in range(old, self.order, 16):
+            voltage, stepped[first : first + 16] = self._relax(
+                self._main, basis[first : first + 16]
+            )
+            outputs.append(voltage)
+        self._output = np.hstack(outputs)
+        known = np.vstack([self._step, basis[old:] @ stepped[:old].T])
+        self._step = np.hstack([known, basis @ stepped[old:].T])
+        return Projection(self._main.rate, self._step, np.eye(self.order), basis @ self._static)
+
+
+def _with_room(rows: Floats, needed: int) -> Floats:
+    # Pages that are never written take no memory, so room to spare is free.
+    roomy = np.empty((min(max(4 * needed, 192), max(rows.shape[1], needed)), rows.shape[1]))
+    roomy[: len(rows)] = rows
+    return roomy

@@ -1,0 +1,156 @@
+"""Reduces a circuit until no load within given limits can tell the model from the mesh."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdn.arrays import Complexes, Floats
+from pdn.errors import InputError, UnstableError
+from pdn.solver.balance import truncated
+from pdn.solver.krylov import SMALL, Krylov
+from pdn.solver.modes import (
+    Excitation,
+    Modes,
+    Projection,
+    diagonalise,
+    response_form,
+    worst_response,
+)
+from pdn.solver.system import System
+
+MAX_ORDER = 4000
+_KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.35, 0.15, 0.49, 0.01  # shares of the allowed error
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`v = basis @ (static @ u + Re(shape @ state))`, `state' = poles * state + gain @ du/dt`.
+
+    One pole stands for each conjugate pair. The state is zero at any DC operating point.
+    """
+
+    poles: Complexes  # 1/s, (modes,)
+    gain: Complexes  # (modes, ports)
+    shape: Complexes  # (rank, modes)
+    static: Floats  # (rank, ports)
+    basis: Floats  # (nodes, rank)
+    error: float  # V, a bound at every node, for any load within the limits it was made for
+
+    @classmethod
+    def of(cls, modes: Modes, static: Floats, basis: Floats, error: float) -> "Model":
+        upper = modes.poles.imag >= 0
+        gain = modes.gain * np.where(modes.poles.imag > 0, 2, 1)[:, None]
+        return cls(modes.poles[upper], gain[upper], modes.shape[:, upper], static, basis, error)
+
+    def volts(self, state: Complexes, amperes: Floats) -> Floats:
+        """Return (times, nodes) from states (times, modes) and port currents (times, ports)."""
+        return np.asarray((amperes @ self.static.T + (state @ self.shape.T).real) @ self.basis.T)
+
+    def with_direct(self, ohms: Floats) -> "Model":
+        """Add `ohms @ u` to every node."""
+        return replace(
+            self,
+            shape=np.pad(self.shape, ((0, 1), (0, 0))),
+            static=np.vstack([self.static, ohms]),
+            basis=np.pad(self.basis, ((0, 0), (0, 1)), constant_values=1),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """The small model that does the work, and the larger one that can rebuild the whole mesh."""
+
+    model: Model
+    fine: Model  # its rank is the Krylov outputs, then the Krylov states; it has no nodes
+    watched: Model  # the larger model again, with the system's watched unknowns as its nodes
+    krylov: Krylov
+
+
+def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
+    """Grow a Krylov model to `tolerance` volts, then drop the shapes and modes that add nothing."""
+    krylov = Krylov(system, load.smoothing / 30, load.duration)
+    projection, modes, vectors, error = _converge(krylov, load, _KRYLOV * tolerance)
+    error += _ROUNDING * tolerance
+    outputs, static = krylov.outputs, krylov.dc.voltage[system.probes]
+    whole = modes._replace(shape=np.vstack([modes.shape, vectors]))
+    fine = Model.of(whole, np.zeros((len(whole.shape), static.shape[1])), np.empty((0, 0)), error)
+    signals = modes._replace(shape=krylov.watched @ modes.shape)
+    steady = krylov.dc.voltage[list(system.watched)]
+    larger = fine, Model.of(signals, steady, np.eye(len(steady)), 0.0), krylov
+    if krylov.circuit.states <= SMALL and len(outputs) <= SMALL:
+        modes = modes._replace(shape=outputs @ modes.shape)
+        return Reduction(Model.of(modes, static, np.eye(len(outputs)), error), *larger)
+    basis, onto, lost = _spatial_basis(modes, outputs, static, load, _SPATIAL * tolerance)
+    modes, cut = modes._replace(shape=onto @ outputs @ modes.shape), 0.0
+    if load.amplitude.any() and modes.poles.size:
+        modes, cut = truncated(modes, basis, load, projection.rate, _TRUNCATION * tolerance)
+    return Reduction(Model.of(modes, onto @ static, basis, error + lost + cut), *larger)
+
+
+def _converge(
+    krylov: Krylov, load: Excitation, allowed: float
+) -> tuple[Projection, Modes, Complexes, float]:
+    """Grow until a round changes no response by more than `allowed`, and keep the larger model."""
+    previous = None
+    for projection in krylov.rounds():
+        modes, vectors = diagonalise(projection)
+        if not modes.stable and (krylov.complete or _same_growth(modes, previous)):
+            pole = modes.poles[modes.poles.real.argmax()]
+            raise UnstableError(f"it oscillates at {abs(pole.imag) / (2 * np.pi):.3g} Hz and grows")
+        if krylov.complete:
+            return _separated(projection, modes, vectors, krylov.outputs, load)
+        if previous is not None:
+            error = worst_response(modes.minus(previous), krylov.outputs, load)
+            if error <= allowed:
+                return projection, modes, vectors, error
+        if krylov.order > MAX_ORDER:
+            break
+        previous = modes
+    raise InputError(
+        f"the reduced model is over the limit of {MAX_ORDER} states and still outside the"
+        " tolerance; raise the tolerance, or use fewer independent channels or slower edges"
+    )
+
+
+def _same_growth(modes: Modes, previous: Modes | None) -> bool:
+    """Tell a real unstable pole, which stays put as the basis grows, from a spurious one."""
+    pole = modes.poles[modes.poles.real.argmax()]
+    return previous is not None and abs(previous.poles - pole).min() < 1e-3 * pole.real
+
+
+def _separated(
+    projection: Projection, modes: Modes, vectors: Complexes, outputs: Floats, load: Excitation
+) -> tuple[Projection, Modes, Complexes, float]:
+    """Split poles that coincide, as at critical damping, by moving each L and C up to 1 ppm."""
+    sizes = np.linalg.norm(modes.gain, axis=1)
+    if not sizes.size or sizes.max() <= 1e4 * np.linalg.norm(projection.static):
+        return projection, modes, vectors, 0.0
+    rate, step, output, static = projection
+    identity = np.eye(len(step))
+    nudge = 1 + 1e-6 * np.cos(2.4 * np.arange(len(step)))
+    undo = np.linalg.inv(step + nudge[:, None] * (identity - step))
+    moved = Projection(rate, step @ undo, output @ undo, static)
+    modes, vectors = diagonalise(moved)
+    worst = np.zeros((len(outputs), static.shape[1]))
+    for s in 1j * abs(modes.poles) + 1 / load.duration:
+        exact = -output @ np.linalg.solve(rate * identity + (s - rate) * step, static)
+        change = outputs @ (exact - modes.shape / (s - modes.poles) @ modes.gain)
+        worst = np.maximum(worst, abs(change * s / (1 + s * load.smoothing)))
+    # The area under an impulse response is at most about twice the peak gain for each pole.
+    return moved, modes, vectors, float(2 * modes.poles.size * (worst @ load.amplitude).max())
+
+
+def _spatial_basis(
+    modes: Modes, outputs: Floats, static: Floats, load: Excitation, allowed: float
+) -> tuple[Floats, Floats, float]:
+    """Return the few patterns that span the nodes' voltages, their inverse, and the error bound."""
+    squares, directions = np.linalg.eigh(response_form(modes, outputs.T @ outputs, load))
+    moving = outputs @ (directions * np.sqrt(abs(squares)))
+    # A row's length bounds that node's voltage, and does so still after any projection.
+    spread = 2**0.5 * np.hstack([moving, static * load.largest * static.shape[1] ** 0.5])
+    directions = np.linalg.eigh(spread.T @ spread)[1][:, ::-1]
+    patterns = spread @ directions
+    lost = np.append(np.sqrt(np.cumsum(patterns[:, ::-1] ** 2, axis=1).max(axis=0))[::-1], 0)
+    rank = max(int((lost > allowed).sum()), 1)
+    basis = patterns[:, :rank]
+    return basis, np.linalg.solve(basis.T @ basis + 1e-200 * np.eye(rank), basis.T), lost[rank]
