@@ -1,0 +1,106 @@
+"""What the benchmark's rows share: the yardstick, timed processes and the row itself."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
+
+PRESET = ("signoff", "gpu-700w", "llama3-70b-chat", "-o", "run.h5", "--json")
+GIGABYTE = 1e9
+
+
+@dataclass(frozen=True)
+class Row:
+    job: str
+    value: float
+    unit: str
+    at_most: float | None = None
+    at_least: float | None = None
+    detail: str = ""
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least or 0) <= self.value <= (self.at_most or np.inf)
+
+    def __str__(self) -> str:
+        def shown(number: float) -> str:
+            return f"{float(f'{number:.3g}'):,.10g}{self.unit}"
+
+        target = f"{shown(self.at_most)} or less" if self.at_most else ""
+        target = f"{shown(self.at_least)} or more" if self.at_least else target
+        outcome = ("yes" if self.met else "**no**") if target else ""
+        return f"| {self.job} | {shown(self.value)} | {target} | {outcome} | {self.detail} |"
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    memory: float  # peak resident bytes
+    output: str
+
+    @property
+    def json(self) -> dict:
+        return json.loads(self.output)
+
+
+@dataclass
+class Bench:
+    folder: Path  # scratch, and the working folder of every process
+    data: Path | None
+
+    @cached_property
+    def yardstick(self) -> float:
+        """Seconds for one SuperLU solve of a 70 x 70 grid Laplacian."""
+        line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(70, 70))
+        factors, rhs = splu(sparse.kronsum(line, line, "csc"), "MMD_AT_PLUS_A"), np.ones(4900)
+        return best(lambda: [factors.solve(rhs) for _ in range(1000)], 5) / 1000
+
+    @cached_property
+    def preset(self) -> Timed:
+        """The main job, after one run to warm the compile cache."""
+        return self.pdn(*PRESET, runs=6)
+
+    def variant(self, *settings: str, runs: int = 3) -> Timed:
+        """The main job with `KEY=VALUE` settings."""
+        return self.pdn(*PRESET, *(f"--set={setting}" for setting in settings), runs=runs)
+
+    def pdn(self, *arguments: object, runs: int = 3, **environment: str) -> Timed:
+        return self.python("-m", "pdn", *arguments, runs=runs, **environment)
+
+    def python(self, *arguments: object, runs: int = 3, **environment: str) -> Timed:
+        """Time a whole process, and return the fastest run."""
+        command = [sys.executable, *map(str, arguments)]
+        return min((self._once(command, environment) for _ in range(runs)), key=lambda t: t.seconds)
+
+    def _once(self, command: list[str], environment: dict[str, str]) -> Timed:
+        out, err = self.folder / "stdout.txt", self.folder / "stderr.txt"
+        with out.open("w") as stdout, err.open("w") as stderr:
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                command, cwd=self.folder, stdout=stdout, stderr=stderr, env=os.environ | environment
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode not in (0, 1, 3) or "Traceback" in err.read_text():
+            raise RuntimeError(f"{' '.join(command)} failed:\n{err.read_text()}")
+        return Timed(seconds, usage.ru_maxrss * 1024, out.read_text())
+
+
+def best(job: Callable[[], object], runs: int = 3) -> float:
+    """Return the seconds of the fastest of several calls."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
