@@ -1,0 +1,252 @@
+"""`pdn.export`: a board and a window of its workload, as a deck that stock ngspice runs."""
+
+import html
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdn.analysis.problem import Problem
+from pdn.analysis.signoff import TOLERANCE, open_specs
+from pdn.analysis.solved import Solved
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.files import check_output, replacing
+from pdn.formats.spice.writer import SUPPLY, TAPS_NOTE, CardWriter, analysis_cards, comment
+from pdn.hardware.network import Control, Network
+from pdn.hardware.spec import Board
+from pdn.load.drive import interpolate
+from pdn.progress import progress
+from pdn.solver.solves import Solution
+from pdn.solver.stepper import Stepper, time_grid
+from pdn.solver.system import DROOP, OVERSHOOT
+from pdn.text import files_read, printable
+from pdn.units import format_quantity, to_si
+from pdn.version import __version__
+
+MAX_STEPS = 1_000_000
+_USUAL_WORK = 4e6  # steps times branch ends: a few seconds of ngspice
+_STEP_ERROR = 30e-6  # V
+_SHORTEST_LEAD = 100e-9  # s: a few periods of a die's ringing
+
+
+@dataclass(frozen=True, repr=False)
+class Exported:
+    """A deck that was written, and what a simulator should find in it."""
+
+    path: Path
+    windows: tuple[tuple[float, float], ...]  # s, the start and stop of each in the workload
+    droop: float  # V, pdn's own answer over the windows
+    overshoot: float
+    step: float  # s, the longest that the deck allows
+    elements: int
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"path": str(self.path)}
+
+    def __repr__(self) -> str:
+        return f"Exported({str(self.path)!r}, {self.elements:,} elements)"
+
+    def __str__(self) -> str:
+        path = printable(str(self.path))
+        droop, overshoot = (format_quantity(v, "V", 5) for v in (self.droop, self.overshoot))
+        return "\n".join(
+            [
+                f"Wrote {path}: {self.elements:,} elements, steps of {_seconds(self.step, 3)}",
+                *(f"  {_describe(*window)}" for window in self.windows),
+                f"`ngspice -b {path}` should print droop {droop} and overshoot {overshoot}",
+            ]
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+class _Window(NamedTuple):
+    start: float  # s
+    stop: float
+    step: float
+
+
+def export(
+    board: Board | str | Path,
+    workload: Any,
+    output: str | Path,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    start: float | str | None = None,
+    stop: float | str | None = None,
+) -> Exported:
+    """Write a deck for which `ngspice -b` prints the droop and the overshoot.
+
+    The deck covers the workload from `start` to `stop` (s), from the state that the whole run has
+    reached by then. With neither, it covers the worst droop and the worst overshoot. If those are
+    far apart, it holds a copy of the board for each.
+    """
+    with files_read() as read:
+        board_spec, workload_spec = open_specs(board, workload, settings)
+        problem = Problem.of(board_spec.network(), workload_spec.load(board_spec.rail.voltage))
+    path = check_output(output, [*read, *board_spec.files(), *workload_spec.files()])
+    span = None if start is None and stop is None else _checked_span(problem, start, stop)
+    with progress("Solving", problem.drive.duration) as advance:
+        solved = Solved.of(problem, TOLERANCE / 2, advance=advance)
+    if span is None:
+        windows, extremes = _around_peaks(solved), solved.extremes
+    else:
+        if (step := _step_for(solved, *span, MAX_STEPS)) is None:
+            raise InputError(f"stop: the window needs over {MAX_STEPS:,} steps; shorten it")
+        windows = [_Window(*span, step)]
+        extremes = _extremes(solved, windows[0])
+    title = f"{board_spec.name} under {workload_spec.name}"
+    cards = list(_deck(solved, windows, title, extremes))
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join(cards) + "\n", encoding="utf-8")
+    elements = sum(card[0].isupper() for card in cards)
+    spans = tuple((window.start, window.stop) for window in windows)
+    droop, overshoot = extremes.tolist()
+    return Exported(path, spans, droop, overshoot, windows[0].step, elements)
+
+
+def _checked_span(
+    problem: Problem, start: float | str | None, stop: float | str | None
+) -> tuple[float, float]:
+    duration = problem.drive.duration
+    first, last = to_si(start or 0.0, "s"), duration if stop is None else to_si(stop, "s")
+    if not (0 <= first < min(last, duration) and last <= duration * (1 + 1e-9)):
+        raise InputError(f"start, stop: give rising times from 0 to {_seconds(duration, 9)}")
+    if last - first > MAX_STEPS * np.median(problem.drive.load.ramp) / 2:
+        raise InputError(f"stop: the window needs over {MAX_STEPS:,} steps; shorten it")
+    return first, min(last, duration)
+
+
+def _around_peaks(solved: Solved) -> list[_Window]:
+    """Return the longest that is affordable: the whole run, a window over both peaks, or two."""
+    drive = solved.problem.drive
+    budget = int(np.clip(_USUAL_WORK / solved.problem.system.circuit.incidence.nnz, 1024, 2**17))
+    if drive.duration < budget * np.median(drive.load.ramp) / 2:
+        if step := _step_for(solved, 0.0, drive.duration, budget):
+            return [_Window(0.0, drive.duration, step)]
+    peaks = np.sort([solved.envelope.peak(side).time for side in (DROOP, OVERSHOOT)])
+    edges = np.array([drive.edge_before(time) for time in peaks])
+    lead = max(1.25 * np.max([peaks - edges[:, 0], edges[:, 1]]), _SHORTEST_LEAD)
+    while True:
+        length = min(1.2 * lead, drive.duration)
+        starts = np.clip(peaks - lead, 0, drive.duration - length)
+        spans = [(float(start), float(start + length)) for start in starts]
+        if starts[1] - starts[0] < length:
+            spans = [(spans[0][0], spans[1][1])]
+        steps = [_step_for(solved, *span, budget // len(spans)) for span in spans]
+        if all(steps):
+            return [_Window(*span, min(filter(None, steps))) for span in spans]
+        lead /= 2
+
+
+def _step_for(solved: Solved, start: float, stop: float, most: int) -> float | None:
+    """Return a time step that is accurate over a window, or None if it takes over `most` steps."""
+    corners, amperes = solved.problem.drive.points(start, stop)
+    origin = solved.engine.solution(start)
+    count = 32
+    while count < corners.size:
+        count *= 2
+    time, coarse = time_grid(corners, (stop - start) / count), None
+    while (count := count * 2) <= most:
+        if coarse is None:
+            coarse = _outline(solved.problem, origin, time, corners, amperes)
+        time = np.interp(np.arange(2 * time.size - 1) / 2, np.arange(time.size), time)
+        fine = _outline(solved.problem, origin, time, corners, amperes)
+        between = fine.max(axis=0) - coarse.max(axis=0)
+        if max(np.abs(fine[::2] - coarse).max(), between.max()) <= _STEP_ERROR:
+            return (stop - start) / count
+        coarse = fine
+    return None
+
+
+def _outline(
+    problem: Problem, origin: Solution, time: Floats, corners: Floats, amperes: Floats
+) -> Floats:
+    """Step the full mesh; return the most droop and overshoot of any node, (times after 0, 2)."""
+    system = problem.system
+    stepper = Stepper(system.circuit, system.inputs, system.probes, origin, damped=True)
+    chunks = stepper.run(time, partial(interpolate, time=corners, current=amperes))
+    first = _sides(origin.voltage[None, system.probes])
+    return np.vstack([first, *(_sides(volts[1:]) for _, volts in chunks)])
+
+
+def _sides(droop: Floats) -> Floats:
+    return np.column_stack([droop.max(axis=1), -droop.min(axis=1)])
+
+
+def _extremes(solved: Solved, window: _Window) -> Floats:
+    corners, _ = solved.problem.drive.points(window.start, window.stop)
+    time = time_grid(corners, window.step / 2)
+    # Just inside each step, as the voltage across an inductive path jumps at a corner.
+    time = window.start + np.append(1e-3 * time[1], time[1:] - 1e-3 * np.diff(time))
+    pieces = np.array_split(time, 1 + time.size * solved.problem.system.probes.size // 2**24)
+    sides = np.vstack([_sides(solved.engine.volts(piece)) for piece in pieces])
+    return solved.from_rail(sides.max(axis=0)[:, None])[:, 0]
+
+
+def _deck(solved: Solved, windows: list[_Window], title: str, extremes: Floats) -> Iterator[str]:
+    network, system, drive = solved.problem.network, solved.problem.system, solved.problem.drive
+    labels, supply = _labels(network), network.voltage + network.offset
+    yield f"pdn {__version__} export"
+    yield comment(title)
+    yield comment("pdn finds droop {:.6g} V and overshoot {:.6g} V".format(*extremes))
+    yield comment("Values are for the loop, supply and return. Die nodes are die<n>_<x>_<y>.")
+    yield from map(comment, TAPS_NOTE)
+    yield f"Vsupply {SUPPLY} 0 {supply:.15g}"
+    watched = []
+    for number, (start, stop, _) in enumerate(windows, 1):
+        cards = CardWriter(system.circuit, supply, labels, f"_w{number}" * (len(windows) > 1))
+        yield from ("*", comment(_describe(start, stop)))
+        yield from cards.branches(solved.engine.solution(start).state)
+        yield from cards.controlled()
+        if network.regulator:
+            yield from _limiter(cards, network.regulator)
+        time, amperes = drive.points(start, stop)
+        for port, channel in enumerate(drive.channel):
+            yield comment(f"load {port}: {drive.load.channels[channel]}, in amperes")
+            yield from cards.load(port, system.inputs[:, [port]], time, amperes[:, port])
+        watched += [f"v({cards.node(node)})" for node in system.probes.tolist()]
+    start, stop, step = windows[0]
+    yield from analysis_cards(watched, network.voltage, step, stop - start)
+
+
+def _labels(network: Network) -> dict[int, str]:
+    labels = {
+        int(node): f"die{number}_{x}_{y}"
+        for number, die in enumerate(network.dies, 1)
+        for (y, x), node in np.ndenumerate(die.nodes)
+    }
+    if loop := network.regulator:
+        labels |= {
+            getattr(loop, name): name for name in ("command", "demand", "current", "heading")
+        }
+    return labels
+
+
+def _limiter(cards: CardWriter, loop: Control) -> Iterator[str]:
+    """Yield the volts added to the switch node to hold the current, then the duty, in range."""
+    demand, heading = (f"v({SUPPLY},{cards.node(node)})" for node in (loop.demand, loop.heading))
+    wanted, name = "0", f"correction{cards.tag}"
+    if np.isfinite(limit := loop.current_limit):
+        least, most = (
+            f"({bound:.15g} - {heading}) / {loop.reach:.15g}" for bound in (-limit, limit)
+        )
+        wanted = f"min(max(0, {least}), {most})"
+    least, most = (f"{bound:.15g} - {demand}" for bound in loop.demand_range)
+    yield comment(f"regulator limits; each controller signal is v({SUPPLY}) less its node")
+    yield f"B{name} {name} 0 V = min(max({wanted}, {least}), {most})"
+    for node, weight in loop.correction.items():
+        yield f"G{name}_{node} {cards.node(node)} 0 {name} 0 {weight:.15g}"
+
+
+def _describe(start: float, stop: float) -> str:
+    return f"window of {_seconds(stop - start, 4)} from {_seconds(start, 12)} into the workload"
+
+
+def _seconds(time: float, digits: int) -> str:
+    return format_quantity(time, "s", digits)

@@ -1,0 +1,26 @@
+"""`pdn export`: write a deck for another simulator."""
+
+from argparse import ArgumentParser, Namespace
+
+import pdn
+from pdn.cli import common
+
+
+def arguments(parser: ArgumentParser) -> None:
+    common.add_board(parser)
+    common.add_workload(parser)
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the deck to write")
+    default = "(default: around the worst droop and overshoot)"
+    parser.add_argument("--start", metavar="TIME", help=f"where the window opens {default}")
+    parser.add_argument("--stop", metavar="TIME", help="where it closes")
+    common.add_set(parser)
+    common.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    window = {"start": args.start, "stop": args.stop}
+    settings = common.settings(args)
+    common.show(
+        pdn.export(args.board, args.workload, args.output, settings=settings, **window), args
+    )
+    return 0
