@@ -6,6 +6,7 @@ from pdn.cli import common
 from pdn.files import check_output
 from pdn.inference.spec import Workload
 from pdn.spec import split_settings
+from pdn.text import files_read
 from pdn.units import parse_quantity
 
 
@@ -21,9 +22,10 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    spec = Workload.open(args.workload, *split_settings(common.settings(args), "workload"))
+    with files_read() as inputs:
+        spec = Workload.open(args.workload, *split_settings(common.settings(args), "workload"))
     for output in filter(None, (args.output, args.plot)):
-        check_output(output, [args.workload, *spec.files()])
+        check_output(output, [*inputs, *spec.files()])
     waveform = spec.waveform(parse_quantity(args.voltage, "V") if args.voltage else None)
     if args.output:
         waveform.save(args.output)

@@ -59,6 +59,6 @@ def table_profile(table: Table, device: str | None) -> Profile:
 
 
 def _profile(path: Path, start: Floats, duration: Floats, names: list[str], tick: float) -> Profile:
-    if not (np.isfinite([start, duration]).all() and duration.min() >= 0 and duration.any()):
+    if not (np.abs([start, duration]).max() < 1e19 and duration.min() >= 0 and duration.any()):
         raise InputError(f"{path}: its kernels need finite starts and positive durations")
     return Profile((start - start.min()) * tick, duration * tick, names)

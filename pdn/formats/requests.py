@@ -8,7 +8,7 @@ import numpy as np
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.formats.documents import read_json_lines
-from pdn.formats.table import read_table
+from pdn.formats.table import Table, read_table
 from pdn.text import plain_suffix
 
 MAX_TOKENS = 2**24
@@ -30,6 +30,10 @@ def read_requests(path: Path) -> Requests:
     order = np.argsort(arrival, kind="stable")
     # Every request runs one pass, even if its answer was empty.
     return Requests(arrival[order] - arrival.min(), *np.maximum([prompt, output], 1)[:, order])
+
+
+def is_request_table(table: Table) -> bool:
+    return table.find(*_PROMPT) is not None
 
 
 def _from_table(path: Path) -> Floats:

@@ -12,15 +12,17 @@ from numpy.typing import ArrayLike
 from pdn.arrays import Floats, Ints
 from pdn.errors import InputError
 from pdn.files import replacing
+from pdn.formats.layout import is_value
 from pdn.formats.table import Table, read_table
 from pdn.load.program import MAX_CHANNELS, TOTAL
 from pdn.text import plain_suffix, read_bytes
 from pdn.units import unit_scale
 
-_TIME = "time", "t", "timestamp", "x-axis", "x", "seconds", "s", "elapsed"
+_TIME = "time", "t", "timestamp", "x-axis", "x", "seconds", "s", "elapsed", "elapsed time"
 _DEVICE = "index", "uuid", "pci.bus_id", "serial", "name"
-_WHOLE = re.compile(
-    r"|.*(current|power).*|total|load|amp(ere)?s?|watts?|value|y|a|[ip]([(_].*)?|i(dd|cc|load|out)",
+_WHOLE = re.compile(  # names for the whole die's draw; any other name is a block's
+    r"|((total|load|die|core|chip|gpu|supply|vdd)[ _]?)?(current|power)|power\.draw.*|total|load"
+    r"|amp(ere)?s?|watts?|value|y|a|[ip](\(.*)?|[ip]_?(dd|vdd|cc|load|out|total|die|core)",
     re.I,
 )
 _PROBE = re.compile(r"(ch|channel|c)? ?\d|v(\(.*)?|.*volt.*", re.I)
@@ -52,14 +54,16 @@ def table_samples(table: Table, reading: Reading) -> Samples:
     if len(units) > 1:
         raise InputError(f"{table.path}: its columns differ in unit; set recording.column to one")
     unit = units.pop()
-    values = np.column_stack([table.numbers(column, unit) for column in columns])
+    numbers = [table.numbers(column, unit) for column in columns]
+    values = np.column_stack(numbers) if len(numbers) > 1 else numbers[0][:, None]
     if reading.scale is not None:
-        values *= reading.scale
+        values = values * reading.scale
     time = _times(table, clock, reading, len(values))
     rows = device_rows(table, _DEVICE, reading.device) if _power_draw(table) else None
     if rows is not None:
         time, values = time[rows], values[rows]
-    if not (step := np.diff(time)).min(initial=1) > 0:
+    if not (time[1:] > time[:-1]).all():
+        step = np.diff(time)
         repeated = (step == 0) & (values[1:] == values[:-1]).all(axis=1)
         if (bad := np.flatnonzero((step <= 0) & ~repeated) + 1).size:
             fix = "sort the rows" if step[bad[0] - 1] else "give the edge a duration"
@@ -68,7 +72,7 @@ def table_samples(table: Table, reading: Reading) -> Samples:
         time, values = time[np.append(True, ~repeated)], values[np.append(True, ~repeated)]
     if time.size < 2:
         raise InputError(f"{table.path}: has one point; a waveform needs two or more")
-    channels = tuple(table.names[column] for column in columns)
+    channels = tuple(table.names[column].removeprefix("'") for column in columns)
     if len(channels) == 1 and (reading.column or reading.scale or _WHOLE.fullmatch(channels[0])):
         channels = (TOTAL,)
     logged = unit == "W" or (clock is not None and table.is_dated(clock))
@@ -102,6 +106,8 @@ def read_npy(path: Path, reading: Reading) -> Samples:
 
 def array_samples(array: ArrayLike, reading: Reading) -> Samples:
     """Take seconds and amperes as two columns or two rows, or amperes at a stated interval."""
+    if isinstance(array, tuple) and len(set(map(np.shape, array))) > 1:
+        raise InputError("the arrays differ in shape; give one current for each time")
     points = np.asarray(array)
     if points.dtype.kind not in "fiu":
         raise InputError("the array is not of real numbers; give seconds and amperes")
@@ -112,9 +118,10 @@ def array_samples(array: ArrayLike, reading: Reading) -> Samples:
             f"the array has shape {points.shape}; give two columns, seconds and amperes, "
             "or one column and recording.interval"
         )
-    time, current = (
-        points.T if points.shape[1] == 2 and not isinstance(array, tuple) else points
-    ).astype(float)
+    if points.size < 4:
+        raise InputError("the array has fewer than two points; a waveform needs two or more")
+    in_rows = len(points) == 2 and (points.shape[1] > 2 or isinstance(array, tuple))
+    time, current = (points if in_rows else points.T).astype(float)
     return Samples(time, current[:, None] * (reading.scale or 1), (TOTAL,))
 
 
@@ -161,9 +168,8 @@ def _clock(table: Table, reading: Reading) -> int | None:
     if not any(table.names):
         return None if len(table.names) == 1 and reading.interval else 0
     timed = (n for n, unit in enumerate(table.units) if unit and unit_scale(unit, "s"))
-    named = (n for n, name in enumerate(table.names) if "time" in name.lower())
     clock = table.find(*_TIME)
-    clock = next(timed, next(named, None)) if clock is None else clock
+    clock = next(timed, None) if clock is None else clock
     if clock is None and reading.interval is None:
         raise InputError(
             f"{table.path}: no time column among {', '.join(table.names[:8])}; name one time, "
@@ -179,15 +185,17 @@ def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
         raise InputError(f"{table.path}: over the limit of {MAX_CHANNELS} channels; group them")
     others = [n for n in range(len(table.names)) if n != clock]
     columns = _power_draw(table) or [n for n in others if table.names[n] or not any(table.names)]
+    whole = [n for n in columns if table.names[n] and _WHOLE.fullmatch(table.names[n])]
+    if len(whole) == 1 and not any(_has_values(table, n) for n in columns if n not in whole):
+        return whole  # beside it are only remarks
     names = [table.names[column] for column in columns]
     if not columns:
         raise InputError(f"{table.path}: has no column of current; write rows of time,current")
     if len(columns) > 1:
         if not all(names):
             raise InputError(f"{table.path}: has several columns; add a header of block names")
-        if any(
-            _PROBE.fullmatch(name) or name.lower() in ("current", "power", TOTAL) for name in names
-        ):
+        probes = [n for n in columns if _PROBE.fullmatch(table.names[n]) and table.units[n] != "A"]
+        if probes or {"current", "power", TOTAL} & {name.lower() for name in names}:
             raise InputError(
                 f"{table.path}: has the columns {', '.join(names)}; set recording.column to one"
             )
@@ -196,9 +204,13 @@ def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
     ]
 
 
+def _has_values(table: Table, column: int) -> bool:
+    return is_value(table.layout.first_row[column]) or any(map(is_value, table.text(column)))
+
+
 def _unit(table: Table, column: int, reading: Reading) -> str:
     name, written = table.names[column], table.units[column]
-    for row in table.above:  # Tektronix states its units among the settings
+    for row in table.layout.above:  # Tektronix states its units among the settings
         if row[0] == "Vertical Units" and not written:
             written = next(filter(None, row[min(column, len(row) - 1) : 0 : -1]), "")
     if not written:
@@ -218,7 +230,7 @@ def _times(table: Table, clock: int | None, reading: Reading, count: int) -> Flo
     if clock is None:
         return np.arange(count) * float(reading.interval or 0)
     if table.units[clock] == "Sequence":  # Rigol numbers its rows, and gives the step in the header
-        settings = dict(zip(*table.above[-2:], strict=False))
+        settings = dict(zip(*table.layout.above[-2:], strict=False))
         try:
             return np.array(table.text(clock), dtype=float) * float(
                 settings["Increment"].replace(",", ".")
@@ -228,7 +240,8 @@ def _times(table: Table, clock: int | None, reading: Reading, count: int) -> Flo
                 f"{table.path}: has no readable Increment; add a time column"
             ) from None
     time = table.times(clock)
-    if not any(table.names) and plain_suffix(table.path) != ".csv":
+    is_pwl = not any(table.names) and plain_suffix(table.path) != ".csv"
+    if is_pwl and re.search(rb"[\r\n][ \t]*\+", table.content):
         # In a PWL file, a time with a plus sign counts from the row before.
         relative = np.array([cell.startswith("+") for cell in table.text(clock)])
         if not relative.all() and time[0] >= 0:

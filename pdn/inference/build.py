@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pdn.arrays import Array
 from pdn.errors import InputError
 from pdn.formats.requests import Requests, read_requests
 from pdn.formats.waveforms import Samples
@@ -15,7 +16,7 @@ from pdn.inference.serving import MAX_PASSES, Policy, decode_passes, serve
 from pdn.inference.synthesis import power_program
 from pdn.inference.waveform import Waveform
 from pdn.load import compose
-from pdn.load.program import KINDS, Load
+from pdn.load.program import KINDS, TOTAL, Load
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -47,12 +48,12 @@ def build(spec: "Workload", voltage: float | None) -> Waveform:
 
 def steady_token(spec: "Workload", voltage: float | None) -> Load:
     voltage, share = _rail(spec, voltage)
-    if spec.model:
-        engine, (_, prompt, output) = _engine(spec), _requests(spec)
-        context = np.average(prompt + output / 2, weights=output)
+    if spec.model and spec.role != "prefill":
+        engine, requests = _engine(spec), _requests(spec)
+        context = np.average(requests.prompt + requests.output / 2, weights=requests.output)
         batch = spec.batch
         if spec.requests or spec.arrival_rate:
-            served = serve(engine, _requests(spec), _policy(spec, engine)).passes["decodes"]
+            served = serve(engine, requests, _policy(spec, engine)).passes["decodes"]
             batch = int(np.median(served[served > 0])) if served.any() else 1
         passes = decode_passes(engine, np.full((1, batch), context))
         load = compose.scaled(_power(spec, engine, passes), share / voltage)
@@ -61,7 +62,9 @@ def steady_token(spec: "Workload", voltage: float | None) -> Load:
         load = _plain(spec, voltage, share).load
         load = compose.only(load, load.runs[2:3])
     else:
-        raise InputError(f"{spec.name}: a recording has no tokens; use a model or the plain form")
+        raise InputError(
+            f"{spec.name}: has no decode token to repeat; use a model that decodes, or [plain]"
+        )
     return _finished(spec, load, voltage, share)
 
 
@@ -130,7 +133,7 @@ def _policy(spec: "Workload", engine: Engine) -> Policy:
     )
 
 
-def _power(spec: "Workload", engine: Engine, passes: np.ndarray) -> Load:
+def _power(spec: "Workload", engine: Engine, passes: Array) -> Load:
     assert spec.edge_time
     burst = spec.burst.burst if spec.burst else None
     return power_program(engine, passes, spec.edge_time, spec.idle_time, burst)
@@ -182,28 +185,28 @@ def _plain(spec: "Workload", voltage: float, share: float) -> Waveform:
 
 
 def _recorded(spec: "Workload", recording: Recording, voltage: float, share: float) -> Waveform:
-    content = recording.content()
-    if spec.edge_time is None and (not isinstance(content, Samples) or content.telemetry):
-        raise InputError(
-            f"{recording.file}: says nothing of how fast the current changes; "
-            "state it, as in --set workload.edge_time=200ns"
-        )
+    content, chip = recording.content(), spec.accelerator
+    unstated = InputError(
+        f"{recording.file}: says nothing of how fast the current changes; "
+        "state it, as in --set workload.edge_time=200ns"
+    )
     if isinstance(content, Samples):
+        if content.telemetry and spec.edge_time is None:
+            raise unstated
         load = sampled_load(content, spec.edge_time)
         if content.unit == "W":
-            share = share if len(load.channels) == 1 else 1.0  # blocks are all on the rail
+            share = share if load.channels == (TOTAL,) else 1.0  # blocks are all on the rail
             load = compose.scaled(load, share / voltage)
         note = "slow telemetry averages over kernels, so the real steps are larger than these"
         return Waveform(spec.name, load, voltage, share, notes=(note,) * content.telemetry)
-    if spec.accelerator is None:
+    if chip is None:
         raise InputError(
-            f"{recording.file}: a profile holds no power; name the device, "
-            "as in --set workload.accelerator=h100-sxm"
+            f"{recording.file}: a profile holds neither power nor edges; state both, as in "
+            "--set workload.accelerator=h100-sxm --set workload.edge_time=200ns"
         )
-    assert spec.edge_time
-    power, unrecognised = map_profile(
-        content, recording.kernels, spec.accelerator, spec.edge_time, spec.idle_time
-    )
-    note = f"{unrecognised:.1%} of kernel time is unrecognised, and taken at the power limit"
+    if spec.edge_time is None:
+        raise unstated
+    power, unknown = map_profile(content, recording.kernels, chip, spec.edge_time, spec.idle_time)
+    note = f"{unknown:.1%} of kernel time is unrecognised, and taken at the power limit"
     load = compose.scaled(power, share / voltage)
-    return Waveform(spec.name, load, voltage, share, unrecognised=unrecognised, notes=(note,))
+    return Waveform(spec.name, load, voltage, share, unrecognised=unknown, notes=(note,))

@@ -140,9 +140,10 @@ def calibrate(
     chip = Accelerator.open(accelerator, *split_settings(settings, "accelerator"))
     cases = []
     for source in [measurements] if isinstance(measurements, str | Path) else measurements:
-        given = isinstance(source, Measurement)
-        rows = [source] if given else read_timings(Path(source), device)
-        folder = Path() if given else Path(source).parent
+        if isinstance(source, Measurement):
+            rows, folder = [source], Path()
+        else:
+            rows, folder = read_timings(Path(source), device), Path(source).parent
         cases += [Case(m, _model(m.model, folder), chip) for m in rows if m.batch <= max_batch]
     if not cases:
         raise InputError("no measurement is left to compare with; raise the largest batch")
@@ -157,7 +158,7 @@ def _model(name: str, folder: Path) -> Model:
     """Open a file beside the table, or else the preset that a name such as a model ID contains."""
     if name and (path := locate(folder / name)).exists():
         return Model.open(path)
-    return Model.open(next((p for p in Model.presets() if p in name.lower()), name))
+    return Model.open(next((preset for preset in Model.presets() if preset in name.lower()), name))
 
 
 def _fitted(

@@ -64,6 +64,12 @@ class Engine:
         """Bytes of weights on one device."""
         return self.target.stored + (self.draft.stored if self.draft else 0)
 
+    @property
+    def steps(self) -> int:
+        """The kernels and gaps in a decode pass."""
+        drafted = self.guesses * self.draft.plays.sum() if self.draft else 0
+        return int(2 * (self.target.plays.sum() + drafted))
+
     def stages(self, passes: Array) -> Iterator[Stage]:
         if self.draft:
             prefills, decodes = passes["prompts"] > 0, passes["decodes"] > 0

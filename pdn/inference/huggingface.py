@@ -57,17 +57,17 @@ def read_config(path: Path) -> dict[str, Any]:
     name = path.parent.name if path.name == "config.json" else path.stem
     try:
         return {"name": name} | _settings(config)
-    except KeyError as error:
-        raise InputError(f"{path}: {error.args[0]} is missing; add it") from error
-    except (TypeError, AttributeError, ArithmeticError) as error:
-        raise InputError(f"{path}: a size is not a positive whole number; correct it") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except KeyError as error:
+        raise InputError(f"{path}: {error.args[0]} is missing; add it") from error
+    except (TypeError, AttributeError, ArithmeticError, ValueError) as error:
+        raise InputError(f"{path}: a size is not a positive whole number; correct it") from error
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:
     hidden, heads = config["hidden_size"], config["num_attention_heads"]
-    layers = range(min(config["num_hidden_layers"], 4096))
+    layers = range(int(min(config["num_hidden_layers"], 4096)))
     gated = config.get("gated", True)
     if not gated:
         config.setdefault("intermediate_size", 4 * hidden)

@@ -7,9 +7,11 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.formats import profiles, waveforms
 from pdn.formats.profiles import Profile
+from pdn.formats.requests import is_request_table
 from pdn.formats.table import read_table
 from pdn.formats.waveforms import Reading, Samples
 from pdn.inference.accelerator import Accelerator, Shares
@@ -17,6 +19,7 @@ from pdn.load.program import KINDS, RUN, Activity, Load
 from pdn.spec import FilePath, Fraction, Seconds, Spec, reads
 from pdn.text import plain_suffix
 
+MAX_VALUE, MAX_TIME = 1e9, 1e10  # A or W, and s; seconds since 1970 still fit
 _TICK = 1e-9  # s; profilers resolve no finer, so closer times are the same time
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
@@ -27,6 +30,12 @@ def _compiles(pattern: str) -> str:
     except re.error as error:
         raise InputError(f"not a regular expression ({error}); correct it") from error
     return pattern
+
+
+def _not_zero(scale: float) -> float:
+    if not scale:
+        raise InputError("is zero, which leaves no current; give the probe's amperes per volt")
+    return scale
 
 
 class KernelClass(Spec):
@@ -51,7 +60,9 @@ class Recording(Spec):
 
     file: FilePath
     column: Name | None = None  # the one column to take, as the current of the whole die
-    scale: Annotated[float, reads("")] | None = None  # for a voltage column, amperes per volt
+    scale: Annotated[float, reads(""), AfterValidator(_not_zero)] | None = (
+        None  # for a voltage column, amperes per volt
+    )
     interval: Annotated[Seconds, Field(gt=0)] | None = None  # between rows that have no times
     device: Name | None = None
     kernels: KernelTable | None = None
@@ -65,7 +76,12 @@ class Recording(Spec):
                 return waveforms.read_ptrace(self.file, reading)
             case ".npy":
                 return waveforms.read_npy(self.file, reading)
-        table = read_table(self.file)
+        table = None if plain_suffix(self.file) == ".jsonl" else read_table(self.file)
+        if table is None or is_request_table(table):
+            raise InputError(
+                f"{self.file}: is a request trace, and needs a model to serve it; "
+                "give it as in llama3-70b-chat --set workload.requests=FILE"
+            )
         if profiles.is_kernel_table(table):
             return profiles.table_profile(table, self.device)
         return waveforms.table_samples(table, reading)
@@ -115,7 +131,7 @@ def map_profile(
     return Mapped(load, float(unmatched / profile.duration.sum()))
 
 
-def _separated(profile: Profile, gap: float) -> tuple[np.ndarray, np.ndarray]:
+def _separated(profile: Profile, gap: float) -> tuple[Floats, Floats]:
     """Put back the launch gap where a profiler counts it in the kernel, and so hides two edges."""
     start, stop = profile.start, profile.start + profile.duration
     starts = np.append(np.sort(start), np.inf)
@@ -125,5 +141,12 @@ def _separated(profile: Profile, gap: float) -> tuple[np.ndarray, np.ndarray]:
 
 def sampled_load(samples: Samples, edge_time: float | None) -> Load:
     """Join samples by straight lines or, given an edge time, step to each one and hold it."""
+    if max(-samples.values.min(initial=0), samples.values.max(initial=0)) > MAX_VALUE:
+        raise InputError(
+            f"the waveform is over the limit of {MAX_VALUE:g} {samples.unit}; check its unit, "
+            "and remove any over-range readings"
+        )
+    if np.abs(samples.time).max(initial=0) > MAX_TIME:
+        raise InputError(f"the waveform is over the limit of {MAX_TIME:g} s; check its time unit")
     load = Load.from_points(samples.time, samples.values, samples.channels)
     return replace(load, ramp=np.full_like(load.ramp, edge_time)) if edge_time else load

@@ -9,6 +9,7 @@ from pdn.arrays import Array, Floats
 from pdn.errors import InputError
 from pdn.formats.requests import Requests
 from pdn.inference.engine import PASS, Engine
+from pdn.load.program import MAX_STEPS
 
 MAX_PASSES = 500_000
 _STRETCH = 2**18  # tokens scheduled at a time
@@ -62,7 +63,9 @@ def serve(engine: Engine, requests: Requests, policy: Policy) -> Schedule:
     steps = np.ceil((output - policy.prefills) / gain - 1e-9) * policy.decodes
     reserved = prompt + output * policy.decodes
     shortest = float(engine.time(decode_passes(engine, np.ones((1, 1))))[0])
-    _check_size(requests, steps, policy, shortest)
+    limit = min(MAX_PASSES, MAX_STEPS // engine.steps)
+    if _likely_passes(requests, steps, policy, shortest) > limit:
+        raise _too_long(limit)
     first_token = np.full(arrival.size, np.nan)
     active, admitted = np.arange(0), 0
     stretches, now, count, tokens, longest = [], 0.0, 0, 0.0, 0.0
@@ -99,8 +102,8 @@ def serve(engine: Engine, requests: Requests, policy: Policy) -> Schedule:
             now += float(ends[passes.size - 1])
         passes["wait"][0] = wait
         stretches.append(passes)
-        if (count := count + passes.size) > MAX_PASSES:
-            raise _too_long()
+        if (count := count + passes.size) > limit:
+            raise _too_long(limit)
         context[decoding] += gain * passes.size
         steps[decoding] -= passes.size
         tokens += gain * passes.size * decoding.size
@@ -111,17 +114,16 @@ def serve(engine: Engine, requests: Requests, policy: Policy) -> Schedule:
     return Schedule(np.concatenate(stretches, dtype=PASS), delay, tokens, longest)
 
 
-def _check_size(requests: Requests, steps: Floats, policy: Policy, shortest: float) -> None:
-    """Refuse before scheduling if the estimated number of passes is over the limit."""
+def _likely_passes(requests: Requests, steps: Floats, policy: Policy, shortest: float) -> float:
+    """Estimate the passes, so that too many can be refused before any is scheduled."""
     chunks = requests.prompt.sum() / policy.chunk_tokens * policy.prefills
     alone = chunks + steps.sum() + steps.size
     together = requests.arrival[-1] / shortest + max(steps.max(), steps.sum() / policy.max_batch)
-    if min(alone, chunks + together, policy.duration / shortest) > MAX_PASSES:
-        raise _too_long()
+    return float(min(alone, chunks + together, policy.duration / shortest))
 
 
-def _too_long() -> InputError:
+def _too_long(limit: int) -> InputError:
     return InputError(
-        f"the workload is over the limit of {MAX_PASSES:,} forward passes; "
+        f"the workload is over the limit of {limit:,} forward passes of this model; "
         "lower output_tokens, or set duration to take the start of it"
     )

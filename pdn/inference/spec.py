@@ -154,8 +154,8 @@ class Workload(Spec):
             raise InputError(
                 'edge_time: missing, and it can decide the verdict; state it, as in "200 ns"'
             )
-        if self.arrival_rate and (self.requests or not self.duration):
-            raise InputError("arrival_rate: give it with duration, and without requests")
+        if self.arrival_rate and not (self.requests or self.duration):
+            raise InputError("arrival_rate: needs a duration for requests to arrive in; add one")
         if self.accelerator and self.power_floor > self.accelerator.power_limit:
             raise InputError("power_floor: is above the accelerator's power_limit; lower it")
         return self

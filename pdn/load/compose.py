@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from pdn.errors import InputError
 from pdn.load.drive import Drive, interpolate
 from pdn.load.program import Load
 
+Item = TypeVar("Item")
 MAX_RUNS = 20_000_000
-MAX_POINTS = 50_000_000
+MAX_POINTS = 20_000_000
 
 
 def scaled(load: Load, factor: float | Floats) -> Load:
@@ -110,8 +112,9 @@ def cut(load: Load, start: float, stop: float) -> Load:
     if not 0 <= start < min(stop, load.duration):
         raise InputError(f"no load from {start:g} s to {stop:g} s; it lasts {load.duration:g} s")
     stop = min(stop, load.duration)
-    if load.ramp.max() > load.length.min() and (load.ramp > load.length).any():
+    if (load.ramp > load.length * (1 - load.jitter)).any():  # ramps overlap, so no step is whole
         return replace(Load.from_points(*points(load, start, stop), load.channels), skew=load.skew)
+    _check_points(load.steps / load.duration * (stop - start))
     first = load.chunk_at(start)
     chunks = [load.played(n) for n in range(max(first - 1, 0), load.chunk_at(stop) + 1)]
     index, rows, runs = (np.concatenate(column) for column in zip(*chunks, strict=True))
@@ -150,8 +153,7 @@ def points(load: Load, start: float = 0.0, stop: float = np.inf) -> tuple[Floats
     """Return the corners of a stretch: seconds from `start`, and amperes on each channel."""
     span = min(stop, load.duration) - start
     rates = [4 / activity.burst.period for activity in load.activities if activity.burst]
-    if (2 * load.steps / load.duration + max(rates, default=0)) * span > MAX_POINTS:
-        raise InputError(f"over the limit of {MAX_POINTS:,} points; take a shorter stretch")
+    _check_points((2 * load.steps / load.duration + max(rates, default=0)) * span)
     return Drive.direct(replace(load, variation=0.0) if load.variation else load).points(
         start, stop
     )
@@ -164,15 +166,20 @@ def run_totals(load: Load, rate: Floats | float) -> Floats:
     return np.asarray((total[first + load.runs["count"]] - total[first]) * load.runs["repeat"])
 
 
+def _check_points(count: float) -> None:
+    if count > MAX_POINTS:
+        raise InputError(f"over the limit of {MAX_POINTS:,} points; take a shorter stretch")
+
+
 def _run_offsets(load: Load) -> Ints:
     return np.append(0, np.cumsum(load.runs["count"] * load.runs["repeat"]))
 
 
-def _union(groups: list[tuple]) -> tuple:
+def _union(groups: list[tuple[Item, ...]]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(item for group in groups for item in group))
 
 
-def _positions(items: tuple, among: tuple) -> Ints:
+def _positions(items: tuple[Item, ...], among: tuple[Item, ...]) -> Ints:
     return np.array([among.index(item) for item in items])
 
 
