@@ -1,0 +1,155 @@
+"""Touchstone files: versions 1 and 2 are read through scikit-rf, and version 1 is written."""
+
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from pdn.arrays import Array, Complexes, Floats
+from pdn.errors import InputError
+from pdn.files import replacing
+from pdn.text import plain_suffix, printable, read_text
+
+MAX_PORTS = 256
+MAX_CHARACTERS = 2**28
+_SUFFIX = re.compile(r"\.(?:[syz](\d+)p|ts)")
+_OPTIONS = (("ghz", "hz", "khz", "mhz"), ("s", "y", "z"), ("ma", "db", "ri"))  # defaults first
+_COMMENT = re.compile(r"!(?! port impedance).*")  # that one gives an HFSS file's true reference
+_INFORMATION = re.compile(r"\[begin information\].*?\[end information\]", re.S)
+
+
+@dataclass(frozen=True, eq=False)
+class Multiport:
+    """Scattering parameters, which exist even where the Z or the Y matrix does not."""
+
+    frequency: Floats  # Hz, rising from zero or above
+    scattering: Complexes  # (frequencies, ports, ports)
+    reference: Floats  # Ohm, (ports,)
+
+    @property
+    def ports(self) -> int:
+        return self.reference.size
+
+    @property
+    def admittance(self) -> Complexes:
+        """The Y matrix at each frequency, S."""
+        one = np.eye(self.ports)
+        unit = np.linalg.solve(one + self.scattering, one - self.scattering)
+        return np.asarray(unit / np.sqrt(np.outer(self.reference, self.reference)), dtype=complex)
+
+
+def is_touchstone(path: Path) -> bool:
+    return bool(_SUFFIX.fullmatch(plain_suffix(path)))
+
+
+def read_touchstone(path: Path) -> Multiport:
+    """Read S, Y or Z parameters in any of the format's notations."""
+    from skrf.io.touchstone import Touchstone
+    from skrf.network import renormalize_s, s2y, y2s
+
+    stream = io.StringIO(_tidied(path))
+    stream.name = f"file{plain_suffix(path)}"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            file = Touchstone(stream)
+            frequency, scattering, reference = file.f, file.s, np.asarray(file.z0)
+            if file.parameter == "y" and file.version == "1.0":
+                # Version 1 holds Y times the reference; scikit-rf multiplies by it once more.
+                admittance = s2y(scattering, reference) / reference[:, :, None] ** 2
+                scattering = y2s(admittance, reference)
+            if file.has_hfss_port_impedances:
+                scattering = renormalize_s(scattering, reference, 1.0, file.s_def)
+                reference = np.ones_like(reference)
+    except (ValueError, IndexError, TypeError, AttributeError, KeyError) as error:
+        raise InputError(
+            f"{path}: the numbers do not make up a whole matrix for each frequency; check that "
+            "the file is complete, and that N in its .sNp name is its number of ports"
+        ) from error
+    if frequency.size < 2 or file.frequency_nb not in (None, frequency.size):
+        raise InputError(
+            f"{path}: holds data at {frequency.size} frequencies; save the whole sweep"
+        )
+    if file.noise is not None and file.noise.shape[1] != 5:  # scikit-rf's reading of a step back
+        frequency = np.append(frequency, file.noise[0, 0])
+    for row in np.flatnonzero(np.diff(frequency, prepend=0) < 0)[:1]:
+        raise InputError(f"{path}: the sweep steps back to {frequency[row]:g} Hz; sort its rows")
+    if not (np.isfinite(scattering).all() and np.isfinite(frequency).all()):
+        raise InputError(f"{path}: holds a value that is not finite; remove that row")
+    if not ((reference.real > 0) & np.isfinite(reference) & (reference.imag == 0)).all():
+        raise InputError(f"{path}: the reference must be a resistance above zero; correct R")
+    return Multiport(frequency, scattering, reference[0].real)
+
+
+def write_touchstone(
+    path: str | Path,
+    frequency: Floats,
+    matrices: Array,
+    parameter: Literal["S", "Z"] = "Z",
+    reference: float = 1.0,
+    ports: Sequence[str] = (),
+) -> None:
+    """Write (frequencies, ports, ports) of Z in ohms, or of S at `reference` ohms, without loss.
+
+    `ports` are names for the header.
+    """
+    count = matrices.shape[1]
+    if Path(path).suffix.lower() != f".s{count}p":
+        raise InputError(f"{path}: the name must give the number of ports; end it with .s{count}p")
+    values = np.asarray(matrices / (reference if parameter == "Z" else 1), dtype=complex)
+    if count == 2:  # only a two-port goes by columns, on one line
+        values = values.swapaxes(1, 2).reshape(-1, 1, 4)
+    lines = [f"! Port[{number}] = {printable(name)}" for number, name in enumerate(ports, 1)]
+    lines.append(f"# Hz {parameter} RI R {reference:.17g}")
+    for hertz, matrix in zip(frequency, np.ascontiguousarray(values).view(float), strict=True):
+        pieces = (row[k : k + 8] for row in matrix.tolist() for k in range(0, len(row), 8))
+        lines.append(f"{hertz:.17g} " + "\n ".join(" ".join(map(repr, p)) for p in pieces))
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join(lines) + "\n", "ascii", "backslashreplace")
+
+
+def _tidied(path: Path) -> str:
+    """Return the text in the form that scikit-rf reads rightly, with its lines in place."""
+    text = read_text(path)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path}: over the limit of 256 MiB; save fewer ports or frequencies")
+    text = _INFORMATION.sub(lambda m: "\n" * m[0].count("\n"), _COMMENT.sub("", text.lower()))
+    named = re.search(r"\[number of ports\]\s*(\d+)", text) or _SUFFIX.fullmatch(plain_suffix(path))
+    if not (named and named[1] and 1 <= float(named[1]) <= MAX_PORTS):
+        raise InputError(
+            f"{path}: its .sNp name or its [Number of Ports] must give 1 to {MAX_PORTS} ports"
+        )
+    options = re.search(r"^[ \t]*#(.*)", text, re.M)
+    if not options:
+        raise InputError(f"{path}: no line gives the units; add one like '# Hz S RI R 50'")
+    if "[mixed-mode order]" in text:
+        raise InputError(f"{path}: holds mixed-mode data; save it single-ended")
+    line = text.count("\n", 0, options.start()) + 1
+    head, body = text[: options.start()], text[options.end() :]
+    if "[version]" not in head:
+        head = "\n" * (line - 1)  # a title
+    if "." not in body:
+        body = re.sub(r"(?<=\d),(?=\d)", ".", body)
+    body = body.replace(",", " ").replace(";", " ")
+    if stray := re.search(r"^(?![ \t]*[!#\[])[-+.\de \t]*([^-+.\de\s].*)", body, re.M):
+        line += body.count("\n", 0, stray.start())
+        raise InputError(f"{path}:{line}: cannot read {stray[1][:30]!r}; start comments with !")
+    if re.search(r"\[matrix format\]\s*(upper|lower)", head + body):
+        # A triangle has no order, and scikit-rf would transpose it before filling it in.
+        head, body = head.replace("21_12", "12_21"), body.replace("21_12", "12_21")
+    return head + _option_line(options[1], f"{path}:{line}") + body
+
+
+def _option_line(text: str, where: str) -> str:
+    """Put the options, which may come in any order, into the usual one."""
+    words, chosen = text.replace(",", ".").split(), []
+    for choices in _OPTIONS:
+        chosen.append(next((word for word in words if word in choices), choices[0]))
+    rest = " ".join(word for word in words if word not in chosen)
+    if not (reference := re.fullmatch(r"|r\s*([-+.\de ]+)(?:ohms?)?", rest)):
+        raise InputError(f"{where}: cannot read {rest[:30]!r}; write it like '# Hz S RI R 50'")
+    return f"# {' '.join(chosen)} r {reference[1] or 50}"
