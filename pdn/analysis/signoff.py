@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from pdn.analysis.background import second_core
 from pdn.analysis.events import event_times
 from pdn.analysis.problem import Problem
 from pdn.analysis.provenance import provenance
@@ -15,6 +14,7 @@ from pdn.analysis.solved import Solved
 from pdn.analysis.static import static_drop
 from pdn.analysis.surface import Surface, by_die
 from pdn.analysis.verdict import judge
+from pdn.background import second_core
 from pdn.errors import InputError
 from pdn.files import check_output
 from pdn.hardware.spec import Board

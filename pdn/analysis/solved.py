@@ -9,6 +9,7 @@ from pdn.analysis.problem import Problem
 from pdn.analysis.result import Worst
 from pdn.arrays import Floats
 from pdn.solver.engines import Engine, start_engine
+from pdn.solver.reduce import Reducer, reduce_for
 from pdn.solver.system import DROOP, OVERSHOOT, Envelope
 
 
@@ -27,8 +28,9 @@ class Solved:
         engine: str = "auto",
         bins: int = 1,
         advance: Callable[[float], object] = lambda seconds: None,
+        reducer: Reducer = reduce_for,
     ) -> "Solved":
-        solver = start_engine(problem.system, problem.drive, tolerance, engine)
+        solver = start_engine(problem.system, problem.drive, tolerance, engine, reducer)
         boundaries = np.linspace(0, problem.drive.duration, bins + 1)
         judged = envelope = solver.envelope(boundaries, advance=advance)
         if load_line := problem.network.limit_load_line:

@@ -70,6 +70,13 @@ class Drive:
             slew = (np.abs(change) / load.ramp[:, None]).max(axis=0)
         return low[self.channel], high[self.channel], slew[self.channel]
 
+    @property
+    def spacing(self) -> float:
+        """A time in which at most one ramp starts and one ends, bursts included."""
+        load, bursts = self.load, [a.burst.ramp for a in self.load.activities if a.burst]
+        rest = min([(self._shortest - load.ramp).min(), *(0.0 for _ in bursts)])
+        return float(rest + min([load.ramp.min(), *bursts]))
+
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""
         source = np.arange(self.waveforms) if self._folded or self.load.variation else self.channel
@@ -126,7 +133,7 @@ class Drive:
     def _folded(self) -> bool:
         load, lag = self.load, self._skew.max()
         bursts = [a.burst for a in load.activities if a.burst]
-        rests = [min(b.duty, 1 - b.duty) * b.period - b.ramp for b in bursts]
+        rests = [b.shortest - b.ramp for b in bursts]
         return not lag or (self.fold and min([(self._shortest - load.ramp).min(), *rests]) >= lag)
 
     def _steps(self, start: float, stop: float) -> Iterator[Edges]:

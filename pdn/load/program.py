@@ -1,7 +1,7 @@
 """A load as a program: a table of steps, played in repeated runs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +30,11 @@ class Burst:
     duty: float  # the share of each period spent high
     depth: float  # the swing, as a fraction of the step's current
     ramp: float  # s, no longer than the high time or the low time
+
+    @property
+    def shortest(self) -> float:
+        """The lesser of the high time and the low time."""
+        return min(self.duty, 1 - self.duty) * self.period
 
 
 @dataclass(frozen=True)
@@ -159,6 +164,25 @@ class Load:
             self.activities[self.activity[rows[at]]].name,
         )
 
+    def condensed(self, memory: float, keep: Floats) -> "Load":
+        """Drop the repeats that a circuit which forgets within `memory` seconds cannot tell apart.
+
+        Once a run has repeated for that long, each further repeat gives the same response as the
+        one before. Runs that hold one of the times `keep` stay whole.
+        """
+        if self.jitter or self.variation:
+            return self
+        repeat = self.runs["repeat"]
+        needed = np.ceil((memory + self.skew + self.ramp.max()) * repeat / np.diff(self.run_start))
+        runs = self.runs.copy()
+        runs["repeat"] = np.minimum(repeat, needed + 1)
+        held = self.run_at(keep[(keep > 0) & (keep < self.duration)])
+        runs["repeat"][held] = repeat[held]
+        return self if np.array_equal(runs, self.runs) else replace(self, runs=runs)
+
+    def run_at(self, time: Floats) -> Ints:
+        return np.searchsorted(self.run_start[1:-1], time, side="right")
+
     def chunk_at(self, time: float) -> int:
         return int(np.searchsorted(self.chunk_start[1:-1], time, side="right"))
 
@@ -205,6 +229,8 @@ class Load:
 
     @cached_property
     def _timeline(self) -> tuple[Floats, Floats]:
+        if not self.jitter and self.steps > 4 * self.length.size:
+            return self._repeated_timeline()
         chunk_start, run_start = [0.0], []
         for index, rows, runs in self._all_played():
             times = np.append(0, np.cumsum(self.lengths(index, rows))) + chunk_start[-1]
@@ -212,6 +238,20 @@ class Load:
             run_start.append(times[offsets[offsets >= 0]])
             chunk_start.append(times[-1])
         return np.array(chunk_start), np.concatenate([*run_start, chunk_start[-1:]])
+
+    def _repeated_timeline(self) -> tuple[Floats, Floats]:
+        """The same without playing the steps, for runs whose repeats are all alike."""
+        first, count = self.runs["first"], self.runs["count"]
+        # Wider floats, so that a nanosecond step survives beside the seconds before it.
+        elapsed = np.append(0, np.cumsum(self.length, dtype=np.longdouble))
+        period = elapsed[first + count] - elapsed[first]
+        run_start = np.append(0, np.cumsum(period * self.runs["repeat"]))
+        index = np.arange(0, self.steps, CHUNK)
+        run = np.searchsorted(self._run_offset, index, side="right") - 1
+        repeats, within = np.divmod(index - self._run_offset[run], count[run])
+        partial = elapsed[first[run] + within] - elapsed[first[run]]
+        chunk_start = np.append(run_start[run] + repeats * period[run] + partial, run_start[-1])
+        return chunk_start.astype(float), run_start.astype(float)
 
     def _all_played(self) -> Iterator[tuple[Ints, Ints, Ints]]:
         return map(self.played, range(-(-self.steps // CHUNK)))

@@ -1,7 +1,8 @@
 """A rational Krylov basis for a circuit's dynamics, orthonormal in stored energy."""
 
 from collections.abc import Iterator
-from itertools import cycle
+from functools import cache
+from itertools import count
 
 import numpy as np
 
@@ -35,10 +36,11 @@ class Krylov:
         self._static = self._scale[:, None] * self.dc.state
         power = abs((system.inputs.T @ self.dc.voltage).sum())
         stored = (self._static[~kept].sum(axis=1) ** 2).sum()
-        low = max(power / stored if stored else 0, 1 / slowest, 1e-8 / fastest)
-        high = max(1 / fastest, 100 * low)
-        shifts = np.geomspace(low, high, round(np.log10(high / low) / 1.25) + 1)
-        self._main = Implicit(circuit, float(shifts[shifts.size // 2]))
+        low = max(10 * power / stored if stored else 0, 1 / slowest, 1e-8 / fastest)
+        spread = np.geomspace(low, max(1 / fastest, 100 * low), 4)
+        self.rates = spread[::-1]  # 1/s: the next round's shifts, which a caller may aim better
+        self._shift = cache(lambda rate: Implicit(circuit, rate))
+        self._main = self._shift(_on_grid(spread[2]))
 
         self.order = 0
         self._basis = self._stepped = np.empty((0, circuit.states))
@@ -47,12 +49,11 @@ class Krylov:
             self._extend(np.eye(circuit.states))
             self._block = np.empty((0, circuit.states))
             return
-        self._shifts = [
-            self._main if s == self._main.rate else Implicit(circuit, s) for s in shifts[::-1]
-        ]
         controller = np.zeros((kept.sum(), circuit.states))
         controller[:, kept] = np.eye(len(controller))
-        self._block = np.vstack([self._extend(controller), self._extend(self._static.T)])
+        # Whatever the controller does to the rest of the circuit enters through its few outputs.
+        driven = self._relax(self._main, self._extend(controller))[1] if kept.any() else controller
+        self._block = self._extend(np.vstack([self._static.T, driven]))
 
     @property
     def complete(self) -> bool:
@@ -61,15 +62,16 @@ class Krylov:
 
     def rounds(self) -> Iterator[Projection]:
         """Yield ever larger models, until the basis is complete. See `outputs`."""
-        if not self.complete:
-            for count, shift in enumerate(cycle(self._shifts), start=1):
-                self._block = self._extend(self._relax(shift, self._block)[1])
-                if self.complete:
-                    break
-                rounds, partial = divmod(count, len(self._shifts))
-                if rounds > 1 and not partial and self.order > 1.15 * len(self._step):
-                    yield self._project()
-        yield self._project()
+        for number in count():
+            for rate in self.rates:
+                if not self.complete:
+                    self._block = self._extend(
+                        self._relax(self._shift(_on_grid(rate)), self._block)[1]
+                    )
+            if self.complete or (number and self.order > 1.15 * len(self._step)):
+                yield self._project()
+            if self.complete:
+                return
 
     @property
     def outputs(self) -> Floats:
@@ -128,3 +130,8 @@ def _with_room(rows: Floats, needed: int) -> Floats:
     roomy = np.empty((min(max(4 * needed, 192), max(rows.shape[1], needed)), rows.shape[1]))
     roomy[: len(rows)] = rows
     return roomy
+
+
+def _on_grid(rate: float) -> float:
+    """Round to half a decade, as each shift costs a factorisation."""
+    return float(10 ** (round(2 * np.log10(rate)) / 2))

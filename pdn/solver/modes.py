@@ -42,20 +42,30 @@ class Modes(NamedTuple):
 class Excitation(NamedTuple):
     """All that the error bound needs to know of a load.
 
-    A current with half-range `r` and slew `S` is a first-order low-pass, of any time constant
-    `smoothing`, applied to something that stays within `r + smoothing * S`.
+    A current `u` is a low-pass filter's response to `u + tau u' + tau^2 u'' / 2`, for any `tau`.
+    Its range and slew bound the first two terms. The last is an impulse at each corner, and is
+    small if corners are few; if they are not, a first-order filter does without it.
     """
 
-    amplitude: Floats  # A, (ports,): r + smoothing * S
-    smoothing: float  # s
+    amplitude: Floats  # A, (ports,): half the range, plus `smoothing` times the slew
+    smoothing: float  # s, tau
     duration: float  # s
     largest: Floats  # A, (ports,): the largest current, either way
+    corners: float = 0.0  # s: the impulses within one `spacing`, over `amplitude`; 0 if not used
+    spacing: float = 0.0  # s
 
     @classmethod
-    def of(cls, low: Floats, high: Floats, slew: Floats, duration: float) -> "Excitation":
-        half = (high - low) / 2
-        smoothing = min(half.sum() / slew.sum(), duration) if slew.any() else duration
-        return cls(half + smoothing * slew, smoothing, duration, np.maximum(high, -low))
+    def of(
+        cls, low: Floats, high: Floats, slew: Floats, duration: float, spacing: float = 0.0
+    ) -> "Excitation":
+        """Cover every load within port limits (A, A/s) whose edges start `spacing` or more apart."""
+        half, largest = (high - low) / 2, np.maximum(high, -low)
+        tau = min(half.sum() / slew.sum(), duration) if slew.any() else duration
+        if spacing < 2 * tau * (1 - 1e-6) or not slew.any():
+            return cls(half + tau * slew, tau, duration, largest)
+        amplitude = half + tau * slew
+        corners = (tau**2 * slew[slew > 0] / amplitude[slew > 0]).max()
+        return cls(amplitude, tau, duration, largest, corners, min(spacing, duration))
 
 
 def diagonalise(projection: Projection) -> tuple[Modes, Complexes]:
@@ -75,36 +85,72 @@ def diagonalise(projection: Projection) -> tuple[Modes, Complexes]:
 def response_form(modes: Modes, gram: Floats, load: Excitation) -> Floats:
     """Return `F` such that no load within the limits moves the output `c` past `sqrt(c' F c)`.
 
-    That worst case is the load's amplitude times the area under the absolute impulse response,
-    summed over ports. Cauchy-Schwarz over time windows that double in length turns each area into
-    an integral of a square, which has a closed form however long a mode rings. The windows are
-    weighted to be tight for outputs whose Gram matrix is `gram`.
+    With `h` the filtered impulse response, that worst case is the amplitude times the area under
+    `|h|`, plus the corners' impulses times the peak of `|h|` in each spacing, summed over ports.
+    Cauchy-Schwarz over time windows that double in length turns areas and peaks into integrals of
+    `h^2` and `h'^2`, which have closed forms however long a mode rings. The windows are weighted to
+    be tight for outputs whose Gram matrix is `gram`.
     """
-    live = load.amplitude > 0
-    gain, ports, tau = modes.gain[:, live] * load.amplitude[live], live.sum(), load.smoothing
-    # Less damping than this cannot be told from none in the sums below.
-    poles = np.minimum(modes.poles.real, -1e-7 * abs(modes.poles)) + 1j * modes.poles.imag
-    while (abs(1 + poles * tau) < 1e-2).any():
-        tau *= 0.97  # a smaller constant still bounds the load, and avoids a double pole
-    passed = gain / (1 + poles * tau)[:, None]
-    shape = np.hstack([modes.shape * poles, modes.shape @ passed / tau])
-    gain = np.vstack([passed, np.eye(ports)])
-    poles = np.append(poles, np.full(ports, -1 / tau))
+    poles, gain, shape = _filtered(modes, load)
     coupling = -(gain @ gain.conj().T) / (poles[:, None] + poles.conj())
-
-    first = min(0.01 * tau, 0.1 / abs(poles).max())
-    time = np.geomspace(first, load.duration, int(np.log2(load.duration / first)) + 2)
-    time = np.append(0, time)
-    decay = np.exp(np.outer(time, poles))
+    unit, first = load.spacing or load.smoothing, min(0.01 * load.smoothing, 0.1 / abs(poles).max())
+    last = min(load.duration, 40 / -poles.real.max())
+    powers = np.arange(np.floor(np.log2(first / unit)), max(np.log2(last / unit), 0) + 1)
+    time = np.append(0, unit * 2**powers)
+    decay, width = np.exp(np.outer(time, poles)), np.diff(time)
     seen = coupling * (shape.T @ gram @ shape.conj())
+
+    square = _integrals(seen, decay)
+    areas = _floored(np.sqrt(square * width))
+    weight, total = _telescoped(decay, width / areas), areas.sum()
+    if load.corners:
+        # In a stretch d long, h^2 <= the integral of (1/d + a) h^2 + h'^2 / a, for any rate a.
+        window = np.maximum(powers, 0).astype(
+            int
+        )  # every window short of one spacing counts as one
+        square, slope = (np.bincount(window, v) for v in (square, _integrals(seen, decay * poles)))
+        rate = np.sqrt(slope / square).clip(1 / unit, abs(poles).max())
+        count = load.corners**2 * np.bincount(window, width) / unit
+        peaks = _floored(np.sqrt(count * ((1 / unit + rate) * square + slope / rate)))
+        weight += _telescoped(decay, (count / peaks * (1 / unit + rate))[window])
+        weight += _telescoped(decay * poles, (count / peaks / rate)[window])
+        total += peaks.sum()
+    form = shape @ (coupling * weight) @ shape.conj().T
+    return np.asarray(load.amplitude.sum() * total * form.real)
+
+
+def _filtered(modes: Modes, load: Excitation) -> Modes:
+    """Return the impulse response from the filter's input, with ports weighted by amplitude."""
+    live = load.amplitude > 0
+    gain, shape = modes.gain[:, live] * np.sqrt(load.amplitude[live]), modes.shape
+    # Less damping than this cannot be told from none in sums over pairs of modes.
+    poles = np.minimum(modes.poles.real, -1e-7 * abs(modes.poles)) + 1j * modes.poles.imag
+    # A quicker filter still bounds the load, so take the one whose poles are clear of the model's.
+    roots = np.array([-1 + 1j, -1 - 1j] if load.corners else [-1 + 0j])
+    choices = np.outer(np.linspace(1, 1.3, 16) / load.smoothing, roots)
+    own = choices[abs(1 - poles[:, None] / choices[:, 0]).min(axis=0, initial=1).argmax()]
+    residues = -own / (1 - own / own[::-1]) if load.corners else -own
+    parts = [Modes(poles, gain, shape * poles / (1 - poles[:, None] / own).prod(axis=1))]
+    for pole, residue in zip(own, residues, strict=True):
+        at_pole = shape * (residue * pole / (pole - poles)) @ gain
+        parts.append(Modes(np.full(live.sum(), pole), np.eye(live.sum(), dtype=complex), at_pole))
+    poles, gains, shapes = zip(*parts, strict=True)
+    return Modes(np.concatenate(poles), np.vstack(gains), np.hstack(shapes))
+
+
+def _integrals(seen: Complexes, decay: Complexes) -> Floats:
+    """Integrate the square of a response over each window, allowing for rounding."""
     still_to_come = ((decay @ seen) * decay.conj()).sum(axis=1).real
-    noise = 1e-15 * ((abs(decay) @ abs(seen)) * abs(decay)).sum(axis=1)[:-1] + 1e-200
-    energy = np.maximum(-np.diff(still_to_come), 0) + noise
-    area = np.sqrt(energy * np.diff(time))
-    area += 1e-4 * area.max()
-    weight = np.diff(np.diff(time) / area, prepend=0, append=0)
-    form = shape @ (coupling * ((decay.T * weight) @ decay.conj())) @ shape.conj().T
-    return np.asarray(ports * area.sum() * form.real)
+    noise = 1e-16 * (abs(decay[:-1]) @ np.sqrt(abs(seen.diagonal()))) ** 2
+    return np.asarray(np.maximum(-np.diff(still_to_come), 0) + noise + 1e-200)
+
+
+def _telescoped(decay: Complexes, weight: Floats) -> Complexes:
+    return np.asarray((decay.T * np.diff(weight, prepend=0, append=0)) @ decay.conj())
+
+
+def _floored(shares: Floats) -> Floats:
+    return np.asarray(shares + 1e-3 * shares.max())
 
 
 def worst_response(modes: Modes, outputs: Floats, load: Excitation) -> float:

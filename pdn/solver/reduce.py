@@ -1,11 +1,14 @@
 """Reduces a circuit until no load within given limits can tell the model from the mesh."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
 from pdn.arrays import Complexes, Floats
 from pdn.errors import InputError, UnstableError
+from pdn.load.drive import Drive
 from pdn.solver.balance import truncated
 from pdn.solver.krylov import SMALL, Krylov
 from pdn.solver.modes import (
@@ -19,7 +22,7 @@ from pdn.solver.modes import (
 from pdn.solver.system import System
 
 MAX_ORDER = 4000
-_KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.35, 0.15, 0.49, 0.01  # shares of the allowed error
+_KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.4, 0.2, 0.39, 0.01  # shares of the allowed error
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +69,17 @@ class Reduction:
     krylov: Krylov
 
 
+Reducer: TypeAlias = Callable[[System, Drive, float], Reduction]
+
+
+def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
+    """Reduce for every load that keeps within a drive's range, slew and spacing."""
+    return reduce(system, Excitation.of(*drive.limits, drive.duration, drive.spacing), tolerance)
+
+
 def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
     """Grow a Krylov model to `tolerance` volts, then drop the shapes and modes that add nothing."""
-    krylov = Krylov(system, load.smoothing / 30, load.duration)
+    krylov = Krylov(system, load.smoothing / 100, load.duration)
     projection, modes, vectors, error = _converge(krylov, load, _KRYLOV * tolerance)
     error += _ROUNDING * tolerance
     outputs, static = krylov.outputs, krylov.dc.voltage[system.probes]
@@ -91,7 +102,7 @@ def _converge(
     krylov: Krylov, load: Excitation, allowed: float
 ) -> tuple[Projection, Modes, Complexes, float]:
     """Grow until a round changes no response by more than `allowed`, and keep the larger model."""
-    previous = None
+    previous, best_order, best = None, 0, np.inf
     for projection in krylov.rounds():
         modes, vectors = diagonalise(projection)
         if not modes.stable and (krylov.complete or _same_growth(modes, previous)):
@@ -100,9 +111,14 @@ def _converge(
         if krylov.complete:
             return _separated(projection, modes, vectors, krylov.outputs, load)
         if previous is not None:
-            error = worst_response(modes.minus(previous), krylov.outputs, load)
-            if error <= allowed:
+            change = modes.minus(previous)
+            error = worst_response(change, krylov.outputs, load)
+            if error < best / 2:
+                best_order, best = krylov.order, error
+            # Rounding sets a floor under the bound. There, report the error that was reached.
+            if error <= allowed or (error < 2 * best and krylov.order > 3 * best_order + 200):
                 return projection, modes, vectors, error
+            krylov.rates = _where_wrong(change, krylov.outputs, load)
         if krylov.order > MAX_ORDER:
             break
         previous = modes
@@ -110,6 +126,17 @@ def _converge(
         f"the reduced model is over the limit of {MAX_ORDER} states and still outside the"
         " tolerance; raise the tolerance, or use fewer independent channels or slower edges"
     )
+
+
+def _where_wrong(change: Modes, outputs: Floats, load: Excitation) -> Floats:
+    """Return shifts for the next round, spread over the band as the error is."""
+    decades = np.log10(np.percentile(abs(change.poles), [0, 95]))
+    rates = 10 ** np.arange(decades[1], decades[0] - 0.1, -0.1)
+    s, sampled = 1j * rates[:, None], outputs[:: len(outputs) // 16 + 1] @ change.shape
+    response = abs(sampled * (s / (s - change.poles))[:, None] @ change.gain) @ load.amplitude
+    weight = np.maximum(rates * load.smoothing, 1) ** (-2.0 if load.corners else -1.0)
+    share = np.cumsum(response.max(axis=1) * weight * (1 + rates * load.corners / 3))
+    return np.asarray(rates[np.searchsorted(share, np.linspace(0.1, 0.9, 5) * share[-1])])
 
 
 def _same_growth(modes: Modes, previous: Modes | None) -> bool:

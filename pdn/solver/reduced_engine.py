@@ -1,31 +1,34 @@
 """The engine for long loads: a reduced model, searched edge by edge and checked on the mesh."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pdn.arrays import Floats
+from pdn.background import second_core
 from pdn.load.drive import Drive, interpolate
 from pdn.solver.march import March
-from pdn.solver.modes import Excitation
-from pdn.solver.reduce import reduce
+from pdn.solver.reduce import Reducer, reduce_for
 from pdn.solver.search import Search
 from pdn.solver.solves import Solution
 from pdn.solver.stepper import Stepper, time_grid
 from pdn.solver.system import Envelope, System
 
-MODEL_SHARE = 0.7  # of the tolerance; the search has the rest
-_REPLAY_STEPS = 96
+BIN_TOLERANCE = 0.99e-3  # V, how far on the safe side a bin may be
+MODEL_SHARE = 0.75  # of the tolerance; the search has the rest
+_REPLAY_STEPS, _REPLAY_TRIES = 32, 6
 
 
 class ReducedEngine:
     name = "reduced"
 
-    def __init__(self, system: System, drive: Drive, tolerance: float) -> None:
+    def __init__(
+        self, system: System, drive: Drive, tolerance: float, reducer: Reducer = reduce_for
+    ) -> None:
         self.system, self.drive, self.tolerance = system, drive, tolerance
-        load = Excitation.of(*drive.limits, drive.duration)
-        self.reduction = reduce(system, load, MODEL_SHARE * tolerance)
+        self.reduction = reducer(system, drive, MODEL_SHARE * tolerance)
         self.resistance = self.reduction.krylov.dc.voltage[system.probes]  # (nodes, ports) at DC
 
     def envelope(
@@ -37,7 +40,18 @@ class ReducedEngine:
         """Return the extremes between bin boundaries, with `direct @ u` added to every node."""
         model = self.reduction.model
         march = March(model if direct is None else model.with_direct(direct), self.drive)
-        return Search(march, (1 - MODEL_SHARE) * self.tolerance).envelope(bins, advance=advance)
+        fine = Search(march, (1 - MODEL_SHARE) * self.tolerance)
+        # Bins need less accuracy than phases, and searching each one afresh would cost far more.
+        scale = abs(self.resistance @ self.drive.limits[1]).max()
+        loose = min(BIN_TOLERANCE - 2 * self.tolerance, 0.05 * scale)
+        if bins.size == 2 or loose <= fine.tolerance:
+            return fine.envelope(bins, advance=advance)
+        with second_core() as background:
+            rough = Search(March(march.model, self.drive), loose)
+            binned = background.start(rough.envelope, bins, None, background.check)
+            found = fine.envelope(bins[[0, -1]], advance=advance)
+            by_bin = binned.result().by_bin + (loose - fine.tolerance)
+        return replace(found, by_bin=np.minimum(by_bin, found.by_bin))
 
     def volts(self, time: Floats) -> Floats:
         """Return the probes, (times, nodes), at increasing times."""
@@ -62,40 +76,29 @@ class ReducedEngine:
         return self.reduction.krylov.lift(states, outputs, amperes[0])
 
     def replay(self, time: float) -> float:
-        """Step the full mesh up to and past `time`; return its largest difference from the model.
+        """Step the full mesh up to `time`; return its largest difference from the model there.
 
         The window opens where the latest edge began. The stepper has an error of its own, so while
-        the difference is large the step shrinks, at first alone and then with the window.
+        the difference is large, the step and the window shrink together.
         """
         began, ramp = self.drive.edge_before(time)
-        lead, steps, best = max(time - began, ramp), _REPLAY_STEPS, np.inf
-        start = began
-        for attempt in range(6):
+        step, best = max(time - began, ramp) / _REPLAY_STEPS, np.inf
+        for _ in range(_REPLAY_TRIES):
             # A step that divides the ramp serves the whole window with one factorisation.
-            step = 1.25 * lead / steps
             step = ramp / np.ceil(ramp / step) if step < ramp else step
-            stop = min(start + step * np.ceil(1.25 * lead / step), self.drive.duration)
-            best = min(best, self._difference(start, stop, step))
-            if best <= 0.7 * self.tolerance:
+            last = max(np.floor((time - began) / step + 1e-3), 4)
+            start, stop = began + step * max(last - 2 * _REPLAY_STEPS, 0), began + step * last
+            best = np.minimum(best, self._difference(start, min(stop, self.drive.duration), step))
+            if best <= self.tolerance / 2:
                 break
-            if attempt < 2:
-                steps *= 2
-            else:
-                lead /= 6
-                start = max(time - lead, 0.0)
+            step /= 5
         return float(best)
 
     def _difference(self, start: float, stop: float, step: float) -> float:
         system, (corners, amperes) = self.system, self.drive.points(start, stop)
         stepper = Stepper(system.circuit, system.inputs, system.probes, self.solution(start), True)
-        time, model = time_grid(corners, step), self.reduction.model
-        # Just short of each sample, as the voltage across an inductive path jumps at a corner.
-        early = time[1:] - np.maximum(1e-6 * np.diff(time), 8 * np.spacing(stop))
-        state, current = March(model, self.drive).at(start + early)
-        worst, done = 0.0, 0
-        for _, volts in stepper.run(time, partial(interpolate, time=corners, current=amperes)):
-            rows = slice(done, done := done + len(volts) - 1)
-            worst = np.maximum(
-                worst, abs(volts[1:] - model.volts(state[rows], current[rows])).max()
-            )
-        return float(worst)
+        time = time_grid(corners, step)
+        *_, (_, volts) = stepper.run(time, partial(interpolate, time=corners, current=amperes))
+        # Just short of the end, as the voltage across an inductive path jumps at a corner.
+        early = start + time[-1:] - max(1e-6 * step, 8 * np.spacing(stop))
+        return float(abs(volts[-1] - self.volts(early)[0]).max())

@@ -1,11 +1,13 @@
 """The envelope of a reduced model over a whole load: every edge, every node, every instant."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from pdn.arrays import Complexes, Floats, Ints
 from pdn.load.edges import UNLIKE, Edges
+from pdn.load.program import Load
 from pdn.solver._extremes import Extremes
 from pdn.solver._march import SLOTS
 from pdn.solver._search import FACTS, KEPT, PHASE, References, search
@@ -61,12 +63,15 @@ class Search:
         march, seen = self.march, self._seen
         nodes, phases = len(march.model.basis), len(seen.peak)
         found = Envelope.empty(phases, bins.size - 1, nodes, march.model.error + self.tolerance)
+        whole = march.drive.load
+        short = whole.condensed(march.memory, bins)
+        bins = np.where(bins < whole.duration, _moved(bins, whole, short), short.duration)
         state = np.zeros(2 * march.model.poles.size) if initial is None else split(initial)
         start = max(bins[0] - march.memory, 0) if initial is None else 0
         budget, current = max(_WALKS // nodes, 8), 0
         self._forget()
         seen.peak[..., 0] = -np.inf
-        for edges in march.drive.edges(start, bins[-1]):
+        for edges in replace(march.drive, load=short).edges(start, bins[-1]):
             steps, row = as_steps(edges), 0
             while row < edges.length.size and current < bins.size - 1:
                 window = bins[current] - edges.start, bins[current + 1] - edges.start
@@ -75,11 +80,11 @@ class Search:
                 if full:
                     self._collect(found, current)
                     current += 1
-            advance(edges.stop - edges.start)
+            advance((edges.stop - edges.start) * whole.duration / short.duration)
         if current < bins.size - 1:
             self._collect(found, current)
         found.peak_node[:] = self._nodes.ravel()[seen.peak_node]
-        found.peak_time[:] = seen.peak[..., 1]
+        found.peak_time[:] = _moved(seen.peak[..., 1], short, whole)
         return found
 
     def _collect(self, found: Envelope, number: int) -> None:
@@ -109,6 +114,12 @@ class Search:
             search(*arrays, 0, state, 0.0, (0.0, np.inf), 1)
             known.usual_reach[waveform] = (self._seen.envelope[0].max() + self.tolerance) / height
         self._known = known._replace(usual_ramp=ramp)
+
+
+def _moved(time: Floats, source: Load, target: Load) -> Floats:
+    """Return the times as far into the same runs of another load."""
+    run = source.run_at(time)
+    return time if source is target else time - source.run_start[run] + target.run_start[run]
 
 
 def _patches(basis: Floats) -> Ints:

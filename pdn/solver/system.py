@@ -32,7 +32,7 @@ class Envelope:
     """The extremes of the probes. Side `DROOP` holds maxima of v, and `OVERSHOOT` maxima of -v."""
 
     by_phase: Floats  # V, (phases, 2, nodes); -inf for a phase that never runs
-    by_bin: Floats  # V, (bins, 2, nodes)
+    by_bin: Floats  # V, (bins, 2, nodes); may be further out than `error`, on the safe side
     peak_node: Ints  # (phases, 2)
     peak_time: Floats  # s, (phases, 2)
     error: float  # V, a bound on the solver's error in every value

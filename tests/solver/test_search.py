@@ -31,11 +31,12 @@ LOADS = {
 }
 
 
-def marched(seed, load, side=5):
+def marched(seed, load, side=5, spaced=True):
     """Two channels on three ports: two clusters of the first, and the second on its own."""
     system = System(*random_mesh(seed, side))
     drive = Drive(load, np.array([0, 0, 1]), np.array([0, 1, -1]))
-    model = reduce(system, Excitation.of(*drive.limits, drive.duration), 7e-5).model
+    limits = Excitation.of(*drive.limits, drive.duration, drive.spacing * spaced)
+    model = reduce(system, limits, 7e-5).model
     return system, March(model, drive)
 
 
@@ -56,7 +57,7 @@ def test_the_reduced_model_matches_matrix_exponentials_within_its_error(options)
 @settings(max_examples=10)
 @given(seeds)
 def test_the_error_bound_covers_the_mesh_on_the_imaginary_axis(seed):
-    system, march = marched(seed, random_program(seed, channels=2), side=9)
+    system, march = marched(seed, random_program(seed, channels=2), side=9, spaced=False)
     model, (low, high, slew) = march.model, march.drive.limits
     for hertz in np.geomspace(1e5, 1e10, 26):
         s = 2j * np.pi * hertz
