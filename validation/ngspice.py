@@ -1,11 +1,14 @@
-"""Runs stock ngspice on a deck."""
+"""Runs stock ngspice on a deck. The variable NGSPICE names another build."""
 
+import os
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+
+PROGRAM = os.environ.get("NGSPICE", "ngspice")
 
 
 def run(deck: str) -> dict[str, float]:
@@ -25,7 +28,7 @@ def vectors(deck: str, *names: str) -> np.ndarray:
 
 def _batch(deck: str, folder: Path) -> str:
     (folder / "deck.cir").write_text(deck + "\n", encoding="utf-8")
-    command = ["ngspice", "-n", "-b", "deck.cir"]
+    command = [PROGRAM, "-n", "-b", "deck.cir"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode or re.search("aborted|too small|singular", done.stderr):
         raise RuntimeError(f"ngspice failed:\n{done.stderr[-2000:]}")

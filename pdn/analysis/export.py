@@ -20,7 +20,6 @@ from pdn.hardware.network import Control, Network
 from pdn.hardware.spec import Board
 from pdn.load.drive import interpolate
 from pdn.progress import progress
-from pdn.solver.solves import Solution
 from pdn.solver.stepper import Stepper, time_grid
 from pdn.solver.system import DROOP, OVERSHOOT
 from pdn.text import files_read, printable
@@ -28,8 +27,9 @@ from pdn.units import format_quantity, to_si
 from pdn.version import __version__
 
 MAX_STEPS = 1_000_000
-_USUAL_WORK = 4e6  # steps times branch ends: a few seconds of ngspice
-_STEP_ERROR = 30e-6  # V
+_USUAL_WORK = 2e6  # steps times branch ends: a few seconds of ngspice
+_SHRINKS = 12  # how often a window around a peak may halve to stay within that
+_STEP_ERROR = 20e-6  # V
 _SHORTEST_LEAD = 100e-9  # s: a few periods of a die's ringing
 
 
@@ -99,7 +99,7 @@ def export(
         if (step := _step_for(solved, *span, MAX_STEPS)) is None:
             raise InputError(f"stop: the window needs over {MAX_STEPS:,} steps; shorten it")
         windows = [_Window(*span, step)]
-        extremes = _extremes(solved, windows[0])
+        extremes = solved.from_rail(solved.engine.envelope(np.array(span)).by_bin).max(axis=(0, 2))
     title = f"{board_spec.name} under {workload_spec.name}"
     cards = list(_deck(solved, windows, title, extremes))
     with replacing(path) as scratch:
@@ -125,68 +125,81 @@ def _checked_span(
 def _around_peaks(solved: Solved) -> list[_Window]:
     """Return the longest that is affordable: the whole run, a window over both peaks, or two."""
     drive = solved.problem.drive
-    budget = int(np.clip(_USUAL_WORK / solved.problem.system.circuit.incidence.nnz, 1024, 2**17))
-    if drive.duration < budget * np.median(drive.load.ramp) / 2:
-        if step := _step_for(solved, 0.0, drive.duration, budget):
-            return [_Window(0.0, drive.duration, step)]
+    budget = _usual_steps(solved.problem)
+    short = drive.duration < budget * np.median(drive.load.ramp) / 2
+    if short and (step := _step_for(solved, 0.0, drive.duration, budget)):
+        return [_Window(0.0, drive.duration, step)]
     peaks = np.sort([solved.envelope.peak(side).time for side in (DROOP, OVERSHOOT)])
     edges = np.array([drive.edge_before(time) for time in peaks])
     lead = max(1.25 * np.max([peaks - edges[:, 0], edges[:, 1]]), _SHORTEST_LEAD)
-    while True:
+    for attempt in range(_SHRINKS + 1):
         length = min(1.2 * lead, drive.duration)
         starts = np.clip(peaks - lead, 0, drive.duration - length)
         spans = [(float(start), float(start + length)) for start in starts]
         if starts[1] - starts[0] < length:
             spans = [(spans[0][0], spans[1][1])]
-        steps = [_step_for(solved, *span, budget // len(spans)) for span in spans]
+        most = budget // len(spans) if attempt < _SHRINKS else MAX_STEPS
+        steps = [_step_for(solved, *span, most) for span in spans]
         if all(steps):
             return [_Window(*span, min(filter(None, steps))) for span in spans]
         lead /= 2
+    raise InputError(f"the worst moments need over {MAX_STEPS:,} steps; give a start and a stop")
+
+
+def _usual_steps(problem: Problem) -> int:
+    return int(np.clip(_USUAL_WORK / problem.system.circuit.incidence.nnz, 512, 2**16))
 
 
 def _step_for(solved: Solved, start: float, stop: float, most: int) -> float | None:
-    """Return a time step that is accurate over a window, or None if it takes over `most` steps."""
-    corners, amperes = solved.problem.drive.points(start, stop)
-    origin = solved.engine.solution(start)
-    count = 32
-    while count < corners.size:
-        count *= 2
-    time, coarse = time_grid(corners, (stop - start) / count), None
+    """Return a time step for a window, or None if it would take over `most` steps.
+
+    The step gets the whole waveform right if that is affordable, and otherwise its extremes.
+    """
+    system, (corners, amperes) = solved.problem.system, solved.problem.drive.points(start, stop)
+    origin, load = (
+        solved.engine.solution(start),
+        partial(interpolate, time=corners, current=amperes),
+    )
+
+    def outline(time: Floats, damped: bool) -> Floats:
+        chunks = Stepper(system.circuit, system.inputs, system.probes, origin, damped).run(
+            time, load
+        )
+        first = _sides(origin.voltage[None, system.probes])
+        return np.vstack([first, *(_sides(volts[1:]) for _, volts in chunks)])
+
+    def agree(one: Floats, other: Floats) -> bool:
+        return bool(np.abs(one - other).max() <= _STEP_ERROR)
+
+    count = 2 ** max(corners.size.bit_length(), 5)
+    if 2 * count > most:
+        return None
+    time = time_grid(corners, (stop - start) / count)
+    fine, usual = outline(time, damped=True), min(most, _usual_steps(solved.problem))
     while (count := count * 2) <= most:
-        if coarse is None:
-            coarse = _outline(solved.problem, origin, time, corners, amperes)
         time = np.interp(np.arange(2 * time.size - 1) / 2, np.arange(time.size), time)
-        fine = _outline(solved.problem, origin, time, corners, amperes)
-        between = fine.max(axis=0) - coarse.max(axis=0)
-        if max(np.abs(fine[::2] - coarse).max(), between.max()) <= _STEP_ERROR:
+        coarse, fine = fine, outline(time, damped=True)
+        peaks = fine.max(axis=0)
+        # A peak between samples shows as a bow, except at a corner, which may kink or jump.
+        bow = -np.diff(fine, 2, axis=0, prepend=fine[:1], append=fine[-1:]) / 8
+        at = np.searchsorted((time[1:] + time[:-1]) / 2, corners)
+        bow[at] = bow[at[:-1] + 1] = 0
+        sampled = agree(peaks, (fine + np.maximum(bow, 0)).max(axis=0))
+        # Ringing that the steps miss dies in the damped run, but lives on in the trapezoidal one.
+        if (
+            sampled
+            and agree(peaks, coarse.max(axis=0))
+            and (
+                agree(fine[::2], coarse)
+                or (2 * count > usual and agree(peaks, outline(time, damped=False).max(axis=0)))
+            )
+        ):
             return (stop - start) / count
-        coarse = fine
     return None
-
-
-def _outline(
-    problem: Problem, origin: Solution, time: Floats, corners: Floats, amperes: Floats
-) -> Floats:
-    """Step the full mesh; return the most droop and overshoot of any node, (times after 0, 2)."""
-    system = problem.system
-    stepper = Stepper(system.circuit, system.inputs, system.probes, origin, damped=True)
-    chunks = stepper.run(time, partial(interpolate, time=corners, current=amperes))
-    first = _sides(origin.voltage[None, system.probes])
-    return np.vstack([first, *(_sides(volts[1:]) for _, volts in chunks)])
 
 
 def _sides(droop: Floats) -> Floats:
     return np.column_stack([droop.max(axis=1), -droop.min(axis=1)])
-
-
-def _extremes(solved: Solved, window: _Window) -> Floats:
-    corners, _ = solved.problem.drive.points(window.start, window.stop)
-    time = time_grid(corners, window.step / 2)
-    # Just inside each step, as the voltage across an inductive path jumps at a corner.
-    time = window.start + np.append(1e-3 * time[1], time[1:] - 1e-3 * np.diff(time))
-    pieces = np.array_split(time, 1 + time.size * solved.problem.system.probes.size // 2**24)
-    sides = np.vstack([_sides(solved.engine.volts(piece)) for piece in pieces])
-    return solved.from_rail(sides.max(axis=0)[:, None])[:, 0]
 
 
 def _deck(solved: Solved, windows: list[_Window], title: str, extremes: Floats) -> Iterator[str]:
@@ -232,10 +245,8 @@ def _limiter(cards: CardWriter, loop: Control) -> Iterator[str]:
     """Yield the volts added to the switch node to hold the current, then the duty, in range."""
     demand, heading = (f"v({SUPPLY},{cards.node(node)})" for node in (loop.demand, loop.heading))
     wanted, name = "0", f"correction{cards.tag}"
-    if np.isfinite(limit := loop.current_limit):
-        least, most = (
-            f"({bound:.15g} - {heading}) / {loop.reach:.15g}" for bound in (-limit, limit)
-        )
+    if np.isfinite(limit := loop.heading_limit):
+        least, most = (f"{bound:.15g} - {heading}" for bound in (-limit, limit))
         wanted = f"min(max(0, {least}), {most})"
     least, most = (f"{bound:.15g} - {demand}" for bound in loop.demand_range)
     yield comment(f"regulator limits; each controller signal is v({SUPPLY}) less its node")

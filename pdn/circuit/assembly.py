@@ -11,11 +11,11 @@ from scipy import sparse
 
 from pdn.arrays import Bools, Floats, Ints, Sparse
 from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
-from pdn.circuit.elements import Elements, listed
+from pdn.circuit.coupling import Modes, coupled_modes
+from pdn.circuit.elements import Elements
 from pdn.circuit.simplify import merge_series, substituted, substitution
 from pdn.circuit.topology import floating_nodes, groups, potentials, refuse_loops
 
-MAX_COUPLED = 4096
 NONE = np.empty(0, dtype=np.int64)
 
 
@@ -49,8 +49,7 @@ def assemble_dc(
 
     `values` is each source's value, and `metered` lists the sources whose current is wanted.
     """
-    rows = elements.rows
-    solved = _solved_for(elements, metered)
+    rows, solved = elements.rows, _solved_for(elements, metered)
     wires = _wires(elements) & ~solved
     tied = elements.of_kind("vl") & ~solved & ~wires
     joined = groups(elements.nodes.size, rows["ends"][wires])
@@ -126,16 +125,18 @@ def _stamped(elements: Elements, passive: Bools, solved: Bools, metered: Ints) -
     current[solved] = builder.add_nodes(int(solved.sum()))
     initial = np.nan_to_num(rows["initial"])
     coils, caps = passive & elements.of_kind("l"), passive & elements.of_kind("c")
-    modes = [_add_coupled(builder, elements, group) for group in _couplings(elements, coils)]
-    for members, _ in modes:
-        coils[members] = False
+    coupled = [modes for modes in coupled_modes(elements) if coils[modes.inductors].all()]
+    for modes in coupled:
+        _add_modes(builder, modes)
+        coils[modes.inductors] = False
     for part, chosen in (
         ("resistance", passive & elements.of_kind("r")),
         ("inductance", coils),
         ("capacitance", caps),
     ):
         builder.add_branches(part, *rows["ends"][chosen].T, **{part: rows["value"][chosen]})
-    state = np.concatenate([*(start for _, start in modes), initial[coils], initial[caps]])
+    modal = (modes.initial[modes.inductance > 0] for modes in coupled)
+    state = np.concatenate([*modal, initial[coils], initial[caps]])
     _add_sources(builder, elements, current)
 
     # A current source draws from its first node. A voltage source sets its own equation.
@@ -168,49 +169,10 @@ def _add_constraints(builder: CircuitBuilder, current: Ints, nodes: Ints, weight
     builder.add_controlled(current[:, None], nodes, weights)
 
 
-def _couplings(elements: Elements, coils: Bools) -> list[Ints]:
-    """Return the K elements of each group of inductors that are coupled to one another."""
-    rows = elements.rows
-    cards = np.flatnonzero(elements.of_kind("k"))
-    cards = cards[coils[rows["control"][cards]].all(axis=1)]
-    if not cards.size:
-        return []
-    group = groups(rows.size, rows["control"][cards])[rows["control"][cards, 0]]
-    order = np.argsort(group, kind="stable")
-    return np.split(cards[order], np.flatnonzero(np.diff(group[order])) + 1)
-
-
-def _add_coupled(builder: CircuitBuilder, elements: Elements, cards: Ints) -> tuple[Ints, Floats]:
-    """Add coupled inductors as uncoupled modes; return the inductors and the modes' first currents.
-
-    With `L = D Q diag(modes) Q' D`, a mode sees the voltages `Q' v / D` and carries `Q' D i`.
-    """
-    rows = elements.rows
-    members, pair = np.unique(rows["control"][cards], return_inverse=True)
-    if members.size > MAX_COUPLED:
-        problem = f"couples over the limit of {MAX_COUPLED} inductors; drop the weakest couplings"
-        raise elements.error(cards[0], problem)
-    first, second = np.sort(pair.reshape(-1, 2)).T
-    if (first == second).any() or np.unique(first * members.size + second).size < cards.size:
-        problem = "couples an inductor to itself, or a pair twice; give each pair one K card"
-        raise elements.error(cards[-1], problem)
-    coupling = np.eye(members.size)
-    coupling[second, first] = rows["value"][cards]
-    modes, shapes = np.linalg.eigh(coupling)
-    henries, ends = rows["value"][members], rows["ends"][members]
-    if modes[0] < -1e-12 or henries.min() < 0:
-        raise elements.error(
-            cards[np.abs(rows["value"][cards]).argmax()],
-            f"the coupling of {listed(elements.names[members])} (nodes "
-            f"{elements.node_list(ends.ravel())}) is not passive, so it would create energy; "
-            "lower the coefficients, which must be consistent and at most 1",
-        )
-    scale = np.sqrt(henries / henries.mean())
-    weights = np.hstack([shapes.T / scale, -shapes.T / scale])
-    nodes = np.broadcast_to(ends.T.ravel(), weights.shape)
-    stores = modes > 1e-12  # perfect coupling leaves modes with no inductance: ideal transformers
-    taps = Taps(nodes[stores], weights[stores])
-    builder.add_branches("inductance", taps, GROUND, inductance=modes[stores] * henries.mean())
+def _add_modes(builder: CircuitBuilder, modes: Modes) -> None:
+    stores = modes.inductance > 0
+    nodes = np.broadcast_to(modes.nodes, modes.weights.shape)
+    taps = Taps(nodes[stores], modes.weights[stores])
+    builder.add_branches("inductance", taps, GROUND, inductance=modes.inductance[stores])
     ideal = builder.add_nodes(int((~stores).sum()))
-    _add_constraints(builder, ideal, nodes[~stores], weights[~stores])
-    return members, shapes.T[stores] @ (scale * np.nan_to_num(rows["initial"][members]))
+    _add_constraints(builder, ideal, nodes[~stores], modes.weights[~stores])

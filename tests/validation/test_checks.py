@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 
-from validation.evidence import Row, Unavailable, check_names, run_check
+from validation.evidence import Row, Unavailable, check_names, load_check, run_check
+
+QUICK = [name for name in check_names() if not hasattr(load_check(name), "SLOW")]
 
 
-@pytest.mark.parametrize("name", check_names())
+@pytest.mark.parametrize("name", QUICK)
 def test_every_figure_is_within_its_limit(name):
     data = os.environ.get("PDN_DATA")
     try:

@@ -14,7 +14,7 @@ import pdn
 from validation import ngspice
 from validation.evidence import Overlay, worst_of
 
-PROGRAM = "ngspice"
+PROGRAM = ngspice.PROGRAM
 NODES = 7
 
 

@@ -12,9 +12,8 @@ import numpy as np
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
 from pdn.files import replacing
-from pdn.text import printable
+from pdn.text import columns, printable
 from pdn.units import format_quantity
-from pdn.version import __version__
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,23 +74,22 @@ class Table:
 
     def __str__(self) -> str:
         if self.analysis == "op":
-            heading, columns = [".op", ""], [(self.values[0], 7)]
+            heading, figures = [".op", ""], [(self.values[0], 7)]
         else:
             span = (format_quantity(end, _AXES[self.analysis][1]) for end in self.axis[[0, -1]])
             heading = [f".{self.analysis}, {' to '.join(span)}", "lowest", "highest"]
-            columns = [(extreme, 6) for extreme in self.extremes]
+            figures = [(extreme, 6) for extreme in self.extremes]
         if self.error is not None:
             heading.append("error")
-            columns.append((self.error, 1))
+            figures.append((self.error, 1))
         rows = [heading]
         for k, name in enumerate(self.names[:_SHOWN]):
-            cells = (_quantity(values[k], unit_of(name), digits) for values, digits in columns)
-            rows.append([f"  {printable(name)}", *cells])
-        width = max(len(row[0]) for row in rows)
-        lines = [row[0].ljust(width) + "".join(c.rjust(15) for c in row[1:]) for row in rows]
+            cells = (_quantity(values[k], unit_of(name), digits) for values, digits in figures)
+            rows.append([f"  {name}", *cells])
+        lines = columns(rows)
         if len(self.names) > _SHOWN:
             lines.append(f"  and {len(self.names) - _SHOWN:,} more, which --csv and -o write")
-        return "\n".join(line.rstrip() for line in lines)
+        return "\n".join(lines)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,22 +149,16 @@ class SpiceResult:
 
     def save(self, path: str | Path) -> None:
         """Write every analysis as a group of an HDF5 file."""
-        import h5py
+        from pdn.formats import hdf5
 
-        with replacing(path) as scratch, h5py.File(scratch, "w") as file:
-            file.attrs.update(format="pdn spice", format_version=1, pdn_version=__version__)
-            file.attrs["title"] = printable(self.title)
+        with hdf5.creating(path, "spice") as file:
+            hdf5.set_attributes(file, title=self.title)
             for name, table in self.tables.items():
-                group, text = file.create_group(name), h5py.string_dtype()
-                values = group.create_dataset("values", data=table.values, compression=1)
-                axis = group.create_dataset(table.axis_name, data=table.axis)
-                axis.attrs["units"] = _AXES[name][1]
-                outputs = group.create_dataset("output", data=list(table.names), dtype=text)
-                units = group.create_dataset("unit", data=[*map(unit_of, table.names)], dtype=text)
-                for dimension, scale in zip(values.dims, (axis, outputs), strict=True):
-                    scale.make_scale()
-                    dimension.attach_scale(scale)
-                units.dims[0].attach_scale(outputs)
+                group, (axis, unit) = file.create_group(name), _AXES[name]
+                hdf5.put(group, axis, table.axis, axis, unit)
+                units = [*map(unit_of, table.names)]
+                hdf5.put_table(group, "output", {"output": table.names, "unit": units})
+                hdf5.put(group, "values", table.values, f"{axis} output")
 
 
 def _quantity(value: float, unit: str, digits: int) -> str:

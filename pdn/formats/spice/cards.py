@@ -80,7 +80,8 @@ class Cards:
         self.node_first = np.cumsum(self.node_count) - self.node_count
         self.reference = first + 1 + self.node_count  # the word that names another element
         self._read_nodes(spans(first + 1, self.node_count))
-        self._read_arguments(spans(first + lead, length - lead), length - lead)
+        self._arguments = spans(first + lead, length - lead)
+        self._read_arguments(self._arguments, length - lead)
 
     def of_kind(self, kinds: str) -> Bools:
         return np.asarray(letters(kinds)[self.kind])
@@ -107,6 +108,16 @@ class Cards:
         for card in (np.flatnonzero(faulty) if faulty.dtype == bool else faulty)[:1]:
             example = _SYNTAX[chr(self.kind[card])].example
             raise self.error(card, f"{problem}; write it like {example}")
+
+    def refuse_decimal_commas(self, field: Field) -> None:
+        """Refuse '0 1,5 1n': among values that spaces separate, that comma may mark decimals."""
+        gaps = np.maximum(field.count - 1, 0)
+        owner = np.repeat(np.arange(gaps.size), gaps)
+        bare, spaced = self.words.separators(self._arguments[spans(field.first, gaps)])
+        # Pairs written as '0,0 1n,5' have a comma in every second gap, and are plain enough.
+        mixed = np.bincount(owner, spaced, gaps.size) > gaps / 2
+        for card in field.card[mixed & (np.bincount(owner, bare, gaps.size) > 0)][:1]:
+            raise self.error(card, "a comma between digits may be a decimal comma; use a point")
 
     def _refuse_devices(self, length: Ints) -> None:
         for card in np.flatnonzero(~self.of_kind("".join(_SYNTAX)))[:1]:

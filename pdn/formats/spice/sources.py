@@ -28,6 +28,8 @@ class Sources:
         for label in ("td", "r"):
             stray = np.setdiff1d(cards.field(label).card, lines.card)
             cards.refuse(stray[cards.of_kind("vi")[stray]], f"{label}= is for PWL only")
+        for field in (pulses, sines, lines, small):
+            cards.refuse_decimal_commas(field)
         size, degrees = _padded(small, read, 1.0, 0.0)
         rows["phasor"][:, small.card] = size * np.exp(1j * np.radians(degrees))
         self._fill_pulses(rows, cards, pulses, read)

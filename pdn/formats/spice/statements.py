@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +56,8 @@ class Source:
         self._includes = self._size = 0
         text = read_text(path)
         self.title = text.partition("\n")[0] if titled else ""
-        self._files = {path.resolve(): self._split(path, text[len(self.title) :])}
+        self._resolved = cache(Path.resolve)
+        self._files = {self._resolved(path): self._split(path, text[len(self.title) :])}
         self.statements = list(self._follow(path, "", ()))
 
     def _split(self, path: Path, text: str) -> list[Statement]:
@@ -78,8 +80,8 @@ class Source:
         self, path: Path, section: str, within: tuple[tuple[Path, str], ...]
     ) -> Iterator[Statement]:
         """Yield a file's statements outside any `.lib` section, or those of one section."""
-        statements = self._files[path.resolve()]
-        within = (*within, (path.resolve(), section))
+        statements = self._files[self._resolved(path)]
+        within = (*within, (self._resolved(path), section))
         sectioned = any(statement.command == ".endl" for statement in statements)
         inside, sections = "", []
         for statement in statements:
@@ -119,16 +121,16 @@ class Source:
         if not os.path.isfile(path):  # noqa: PTH113 (a path that is too long must not raise)
             raise refusal(f"there is no file {path}; paths count from the file that names them")
         self._includes += 1
-        if (path.resolve(), section) in within:
+        if (self._resolved(path), section) in within:
             raise refusal(f"{words[0]} includes itself, in a cycle; remove one include")
         if len(within) > MAX_INCLUDE_DEPTH:
             raise refusal(f"includes nest over the limit of {MAX_INCLUDE_DEPTH} deep; flatten them")
         if self._includes > MAX_INCLUDES or self._size > MAX_FILE_BYTES:
             raise refusal(f"over the limit of {MAX_INCLUDES:,} includes or 1 GiB; use .subckt")
-        if path.resolve() not in self._files:
-            self._files[path.resolve()] = self._split(path, read_text(path))
+        if self._resolved(path) not in self._files:
+            self._files[self._resolved(path)] = self._split(path, read_text(path))
         before = self._size
         yield from self._follow(path, section, within)
-        held = self._files[path.resolve()]
+        held = self._files[self._resolved(path)]
         if self._size == before and not section and any(s.command == ".endl" for s in held):
             raise refusal(f"{words[0]} holds only sections; write .lib FILE SECTION")

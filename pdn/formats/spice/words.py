@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from pdn.arrays import Array, Floats, Ints
+from pdn.arrays import Array, Bools, Floats, Ints
 from pdn.circuit.elements import Lines
 from pdn.errors import InputError
 from pdn.formats.spice.expressions import suffix_scale
@@ -15,7 +15,7 @@ from pdn.formats.spice.statements import Statement, folded
 
 MAX_NAME = 255
 _CONTINUED = 11  # stands for the line break before a "+"
-_BLANKS = bytes(code for code in range(32) if code != ord("\n")) + b"(),"
+_BLANKS = bytes(code for code in range(32) if code != ord("\n")) + b"()"
 _SEPARATORS = bytes.maketrans(_BLANKS, b" " * len(_BLANKS))
 _EXPRESSION = re.compile(r"\{[^{}\n]*+(?:\s*+\+[^{}\n]*+)*+\}|'[^'\n]*+(?:\s*+\+[^'\n]*+)*+'")
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], dtype=np.uint64)
@@ -34,7 +34,7 @@ class Words:
         raw = re.sub(rb"\n *+\+", bytes([_CONTINUED]), text.encode().translate(_SEPARATORS))
         self._bytes = np.frombuffer(raw + bytes(MAX_NAME + 9), dtype=np.uint8)
         equals = self._bytes == ord("=")
-        in_word = (self._bytes > ord(" ")) & ~equals
+        in_word = (self._bytes > ord(" ")) & ~equals & (self._bytes != ord(","))
         self._start, stop = (
             (np.flatnonzero(in_word[1:] != in_word[:-1]) + 1).reshape(-1, 2).T.copy()
         )
@@ -68,6 +68,13 @@ class Words:
         for k in range(width):
             packed[:, k] = eights[start + 8 * k] & _LOW_BYTES.take(size - 8 * k, mode="clip")
         return packed.view(f"S{8 * width}").ravel()
+
+    def separators(self, words: Ints) -> tuple[Bools, Bools]:
+        """Say which words end in a comma between two digits, and which in no comma at all."""
+        stop = self._start[words] + self._size[words]
+        comma = self._bytes[stop] == ord(",")
+        digits = (self._bytes[stop - 1] - ord("0") < 10) & (self._bytes[stop + 1] - ord("0") < 10)
+        return comma & digits, ~comma
 
     def written(self, word: int) -> str:
         """Return one word, or the expression that it stands for."""
