@@ -48,15 +48,18 @@ class Shares(Spec):
         return np.asarray(shares / shares.sum())
 
 
+_shares = Shares.model_construct  # validating here would build a schema on every import
+
+
 class Split(Spec):
     """Where on the die each use of power goes. The defaults are estimates."""
 
-    idle: Shares = Shares(tensor=0.3, vector=0.2, sram=0.25, interconnect=0.1, memory=0.15)
-    active: Shares = Shares(tensor=0.25, vector=0.3, sram=0.25, interconnect=0.15, memory=0.05)
-    tensor: Shares = Shares(tensor=0.65, vector=0.08, sram=0.2, interconnect=0.07)
-    vector: Shares = Shares(vector=0.8, sram=0.2)
-    memory: Shares = Shares(tensor=0.15, vector=0.15, sram=0.3, interconnect=0.15, memory=0.25)
-    link: Shares = Shares(vector=0.2, sram=0.2, interconnect=0.4, memory=0.2)
+    idle: Shares = _shares(tensor=0.3, vector=0.2, sram=0.25, interconnect=0.1, memory=0.15)
+    active: Shares = _shares(tensor=0.25, vector=0.3, sram=0.25, interconnect=0.15, memory=0.05)
+    tensor: Shares = _shares(tensor=0.65, vector=0.08, sram=0.2, interconnect=0.07)
+    vector: Shares = _shares(vector=0.8, sram=0.2)
+    memory: Shares = _shares(tensor=0.15, vector=0.15, sram=0.3, interconnect=0.15, memory=0.25)
+    link: Shares = _shares(vector=0.2, sram=0.2, interconnect=0.4, memory=0.2)
 
 
 class Accelerator(Spec):
@@ -87,7 +90,7 @@ class Accelerator(Spec):
     active_power: Watts  # above idle, while any kernel runs
     energy_per_flop: Joules | None = None  # at 16 bits; see `flop_energy`
     energy_per_byte: Joules
-    split: Split = Split()
+    split: Split = Split.model_construct()
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:

@@ -35,10 +35,10 @@ def build(spec: "Workload", voltage: float | None) -> Waveform:
         waveform = _recorded(spec, spec.recording, *rail)
     else:
         assert spec.given
-        load = spec.given
-        if spec.edge_time:
+        waveform, load = spec.given, spec.given.load
+        if spec.edge_time not in (None, waveform.edge_time):
             load = replace(load, ramp=np.full_like(load.ramp, spec.edge_time))
-        waveform = Waveform(spec.name, load, *rail)
+        waveform, rail = replace(waveform, load=load), (rail[0], waveform.core_share)
     load = waveform.load
     if spec.duration and not spec.model and spec.duration < load.duration:
         load, waveform = compose.cut(load, 0, spec.duration), replace(waveform, tokens=None)

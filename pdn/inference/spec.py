@@ -98,7 +98,7 @@ class Workload(Spec):
     burst: Bursts | None = None
     plain: Plain | None = None
     recording: Recording | None = None
-    given: InstanceOf[Load] | None = Field(None, exclude=True, repr=False)  # built in Python
+    given: InstanceOf[Waveform] | None = Field(None, exclude=True, repr=False)  # built in Python
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:
@@ -114,8 +114,7 @@ class Workload(Spec):
         if isinstance(source, Load):
             source = Waveform("waveform", source)
         if isinstance(source, Waveform):
-            source = {"name": source.name, "edge_time": source.edge_time, "given": source.load}
-            return super().open(source, changes)
+            source = {"name": source.name, "edge_time": source.edge_time, "given": source}
         if isinstance(source, Workload) and source.given and changes:
             changes = {"given": source.given, **changes}
         return super().open(source, changes)

@@ -16,7 +16,7 @@ def plot_errors(errors: Floats, names: tuple[str, ...], ax: Axes | None) -> Axes
         if np.isfinite(error).any():
             label = name.replace("_", " ")
             ax.plot(np.arange(1, error.size + 1), error, marker, color=colour, label=label)
-    ax.set(xlabel="Measurement", ylabel="Predicted over measured")
+    ax.set(xlabel="Measurement", ylabel="Error of the prediction")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend()

@@ -64,6 +64,8 @@ def plot_spectrum(spectrum: "Spectrum", impedance: Any, ax: Axes | None) -> Axes
     if impedance is not None:
         right = ax.twinx()
         right.loglog(impedance.frequency, impedance.magnitude, color=COLOURS[5])
+        decades = np.log10([np.min(impedance.magnitude), np.max(impedance.magnitude)])
+        right.set_ylim(10 ** np.floor(decades[0] - 0.01), 10 ** np.ceil(decades[1] + 0.01))
         engineering(right.yaxis, "Impedance", "\N{GREEK CAPITAL LETTER OMEGA}")
         right.yaxis.set_minor_formatter(NullFormatter())
         engineering(ax.xaxis, "Frequency", "Hz")

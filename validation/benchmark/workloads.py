@@ -36,8 +36,8 @@ def _long_csv(bench):
     csv.write_csv(pyarrow.table({"time": np.arange(ROWS) / 1e9, "current": current}), path)
     reading = best(lambda: pdn.workload(path), 2)
     waveform = pdn.workload(path)
-    solving = best(lambda: pdn.signoff("gpu-700w", waveform), 1)
-    detail = f"{reading:.1f} s to read, {solving:.1f} s to sign off on `gpu-700w`"
+    solving = best(lambda: pdn.signoff("accelerator-ladder", waveform), 1)
+    detail = f"{reading:.1f} s to read, {solving:.1f} s to sign off on a ladder, the quickest board"
     return Row(
         "Reading a ten-million-row CSV, against its solve", reading / solving, "x", 1, detail=detail
     )
