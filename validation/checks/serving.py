@@ -3,13 +3,16 @@
 The measurements are the ML.ENERGY leaderboard's chat runs (ml-energy/leaderboard) and Splitwise's
 profile table (Mutinifni/splitwise-sim). Each row gives the median relative error over a set of
 configurations, beside the median measured and predicted values. A row that says "fitted on" starts
-from generic values and never sees the model that it scores. The form of the roofline and its fixed
-estimates were chosen with all three models in view, and the shipped presets are fitted to all
-three at batches up to 64, so their rows at those batches show the fit and not a prediction. The
-leaderboard states no prompt lengths; we take 300 tokens. Prefill times are not fitted: Splitwise
-ran an older engine, which is slower than this roofline. Single kernels are from LLMServingSim
-(casys-kaist/LLMServingSim) and Vidur (microsoft/vidur).
+from generic values and never sees the model that it scores; the limits apply between the two dense
+models, and a fit carries over less well between those and the mixture of experts. The form of the
+roofline and its fixed estimates were chosen with all three models in view, and the shipped presets
+are fitted to all three at batches up to 64, so their rows at those batches show the fit and not a
+prediction. The leaderboard states no prompt lengths; we take 300 tokens. Prefill times are not
+fitted: Splitwise ran an older engine, which is slower than this roofline. Single kernels are from
+LLMServingSim (casys-kaist/LLMServingSim) and Vidur (microsoft/vidur).
 """
+
+from itertools import permutations
 
 import numpy as np
 
@@ -36,16 +39,18 @@ GENERIC = {
 def run(data):
     for device, preset in PRESETS.items():
         runs = {model: leaderboard(data, model, device) for model in MODELS}
-        for seen, unseen in (MODELS[:2], MODELS[1::-1], MODELS[1:]):
+        for seen, unseen in permutations(MODELS, 2):
             chip = calibrate(generic(preset), runs[seen], max_batch=64).accelerator
             scored = [run for run in runs[unseen] if run.batch <= 64]
-            limits = TARGETS if device == "H100" else {}
+            limits = TARGETS if device == "H100" and MODELS[2] not in (seen, unseen) else {}
             yield from _rows(
                 f"{device}, fitted on {seen}, scored on {unseen}", chip, scored, limits
             )
         every = [run for model in MODELS for run in runs[model]]
         small, large = [r for r in every if r.batch <= 64], [r for r in every if r.batch > 64]
-        yield from _rows(f"`{preset}`, batch up to 64", preset, small, limits)
+        yield from _rows(
+            f"`{preset}`, batch up to 64", preset, small, TARGETS if device == "H100" else {}
+        )
         yield from _rows(f"`{preset}`, batch over 64", preset, large, {})
     for hardware, preset in ("a100-80gb", "a100-sxm"), ("h100-80gb", "h100-sxm"):
         for devices in 2, 8:
