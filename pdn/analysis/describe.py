@@ -40,6 +40,8 @@ def describe(run: "Signoff") -> str:
         f" {run.die_nodes:,} die node{'s' * (run.die_nodes > 1)} with the {run.engine} engine.",
         f"Solver error {millivolts(run.error, 3)}, mesh error {millivolts(run.mesh_error, 3)}.",
     ]
+    if run.crossover and run.phase_margin:
+        lines.append(loop_sentence(run.crossover, run.phase_margin))
     if run.refined_change is not None:
         lines.append(
             f"A mesh twice as fine moves the answer by {millivolts(run.refined_change, 3)}."
@@ -51,6 +53,13 @@ def describe(run: "Signoff") -> str:
     if run.verdict == "inconclusive":
         lines.append("A margin is within those errors: use a finer mesh or a smaller tolerance.")
     return "\n".join(map(printable, [*lines, *(f"Note: {note}" for note in run.notes)]))
+
+
+def loop_sentence(crossover: float, phase_margin: float) -> str:
+    return (
+        f"The regulator's loop crosses over at {format_quantity(crossover, 'Hz')},"
+        f" with a phase margin of {phase_margin:.0f} degrees."
+    )
 
 
 def place(worst: "Worst", run: "Signoff") -> str:

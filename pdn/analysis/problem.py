@@ -21,6 +21,7 @@ class Problem:
     system: System
     drive: Drive
     notes: tuple[str, ...] = ()  # assumptions that the user should see beside the verdict
+    error: float = 0.0  # V, already made in solving the regulator's limits
 
     @classmethod
     def of(cls, network: Network, load: Load) -> "Problem":
@@ -46,7 +47,9 @@ class Problem:
                 members.append(cluster if clusters else 0)
         if apart and not clusters:
             notes.append("the floorplan has no clusters: the die moves as one, with no skew")
-        system = System(network.circuit, sparse.hstack(maps, format="csc"), network.die_nodes)
+        watched = (loop.demand, loop.heading) if (loop := network.regulator) else ()
+        inputs = sparse.hstack(maps, format="csc")
+        system = System(network.circuit, inputs, network.die_nodes, watched)
         drive = Drive(load, np.array(channels), np.array(members, dtype=np.int64))
         return cls(network, system, drive, tuple(notes))
 

@@ -84,6 +84,8 @@ class Signoff:
     mesh_error: float
     replay_error: float
     refined_change: float | None
+    crossover: float | None = None  # Hz, of the regulator's voltage loop
+    phase_margin: float | None = None  # degrees
     tolerance: float
     engine: str
     edge_time: float
@@ -164,6 +166,7 @@ class Signoff:
         names = (
             "verdict droop overshoot droop_margin overshoot_margin error mesh_error duration edges"
             " die_nodes static_drop replay_error refined_change edge_time engine board workload"
+            " crossover phase_margin"
         )
         return {name: getattr(self, name) for name in names.split()} | {
             "worst_droop": asdict(self.worst_droop),

@@ -9,6 +9,7 @@ import numpy as np
 from pdn.analysis.events import event_times
 from pdn.analysis.problem import Problem
 from pdn.analysis.provenance import provenance
+from pdn.analysis.regulation import loop_margins
 from pdn.analysis.result import DieMaps, Phase, Signoff
 from pdn.analysis.solved import Solved
 from pdn.analysis.static import static_drop
@@ -27,7 +28,8 @@ from pdn.units import to_si
 
 TOLERANCE = 1e-4  # V
 MAX_BIN_VALUES = 2**27
-_COARSE_TOLERANCE = 2  # the coarse mesh is only an estimate, so its solve can be this much looser
+COARSE_MESH = 0.5  # of each mesh, in the run that gives the mesh error
+COARSE_TOLERANCE = 2  # the coarse mesh is only an estimate, so its solve can be this much looser
 
 
 def signoff(
@@ -62,6 +64,11 @@ def signoff(
         Also solve on a mesh twice as fine, and report how far the answer moves.
     engine
         "reduced" or "stepper", to overrule the choice between them.
+
+    Raises
+    ------
+    UnstableError
+        If the regulator oscillates or cannot start the load, so that there is no droop to report.
     """
     tolerance = checked_tolerance(tolerance)
     with files_read() as read:
@@ -84,13 +91,17 @@ def signoff(
                 Problem.of(other.network(), load), tolerance, engine, 1, background.check
             )
 
-        coarse = background.start(remeshed, board_spec.remeshed(0.5), _COARSE_TOLERANCE * tolerance)
+        coarse = background.start(
+            remeshed, board_spec.remeshed(COARSE_MESH), COARSE_TOLERANCE * tolerance
+        )
+        loop = background.start(loop_margins, board_spec)
         solved = Solved.of(problem, tolerance, engine, bins, advance)
         replay = background.start(solved.replayed)
         phases, dies = _maps(solved)
         fine = remeshed(finer, tolerance)
         mesh_error, refined = (m and solved.differs_from(m) for m in (coarse.result(), fine))
         error = float(np.max([solved.error, replay.result()]))
+        crossover, phase_margin = loop.result() or (None, None)
 
     # At second order, a mesh twice as fine removes three quarters of the error.
     mesh_error = max(mesh_error or 0.0, (refined or 0.0) * 4 / 3)
@@ -110,6 +121,8 @@ def signoff(
         mesh_error=mesh_error,
         replay_error=replay.result(),
         refined_change=refined or (0.0 if refine else None),
+        crossover=crossover,
+        phase_margin=phase_margin,
         tolerance=tolerance,
         engine=solved.engine.name,
         edge_time=workload_spec.edge_time or float(load.ramp.min()),

@@ -6,11 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdn.analysis.problem import Problem
+from pdn.analysis.regulation import limited
 from pdn.analysis.result import Worst
 from pdn.arrays import Floats
 from pdn.solver.engines import Engine, start_engine
 from pdn.solver.reduce import Reducer, reduce_for
+from pdn.solver.reduced_engine import ReducedEngine
 from pdn.solver.system import DROOP, OVERSHOOT, Envelope
+
+_LIMITS_SHARE = 0.3  # of the tolerance, for a regulator that meets its limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,13 @@ class Solved:
         reducer: Reducer = reduce_for,
     ) -> "Solved":
         solver = start_engine(problem.system, problem.drive, tolerance, engine, reducer)
+        watched = solver.reduction.watched if isinstance(solver, ReducedEngine) else None
+        linear, problem = problem, limited(problem, _LIMITS_SHARE * tolerance, watched, advance)
+        if problem is not linear:
+            del solver, watched
+            solver = start_engine(
+                problem.system, problem.drive, (1 - _LIMITS_SHARE) * tolerance, engine
+            )
         boundaries = np.linspace(0, problem.drive.duration, bins + 1)
         judged = envelope = solver.envelope(boundaries, advance=advance)
         if load_line := problem.network.limit_load_line:
@@ -39,7 +50,7 @@ class Solved:
 
     @property
     def error(self) -> float:
-        return max(self.envelope.error, self.judged.error)
+        return max(self.envelope.error, self.judged.error) + self.problem.error
 
     @property
     def extremes(self) -> Floats:

@@ -22,6 +22,7 @@ from pdn.formats.hdf5 import (
     set_attributes,
 )
 from pdn.hardware.network import DieGrid, PlacedBlock
+from pdn.load.corrected import CorrectedDrive
 from pdn.load.drive import Drive
 from pdn.solver.system import System
 
@@ -29,7 +30,9 @@ _SCALARS = (
     *("verdict", "board", "workload", "voltage", "offset", "max_droop", "max_overshoot"),
     *("limit_load_line", "droop_margin", "overshoot_margin", "error", "mesh_error"),
     *("replay_error", "refined_change", "tolerance", "engine", "edge_time"),
+    *("crossover", "phase_margin"),
 )
+_OPTIONAL = dict.fromkeys(("refined_change", "crossover", "phase_margin"))
 _DERIVED = "droop", "overshoot", "static_drop", "duration", "edges", "die_nodes"
 _WORST = "worst_droop", "worst_overshoot"
 _PHASE_UNITS = {
@@ -64,6 +67,8 @@ def write_signoff(run: Signoff, path: str | Path) -> None:
             group = dies.create_group(quote(name, safe=" ").replace(".", "%2E") or "%")
             _write_die(group, maps, run)
         stored.write_load(file.create_group("load"), run.drive.load)
+        if isinstance(run.drive, CorrectedDrive):
+            stored.write_correction(file.create_group("correction"), run.drive.correction)
         stored.write_circuit(file.create_group("circuit"), run.system.circuit)
         ports = file.create_group("ports")
         put_table(ports, "port", {"channel": run.drive.channel, "cluster": run.drive.cluster})
@@ -84,7 +89,7 @@ def open_signoff(path: str | Path) -> Signoff:
             Worst(**{"token": None, "layer": None, **attributes(file[name])}) for name in _WORST
         )
         return Signoff(
-            **{name: ({"refined_change": None} | found)[name] for name in _SCALARS},
+            **{name: (_OPTIONAL | found)[name] for name in _SCALARS},
             worst_droop=droop,
             worst_overshoot=overshoot,
             phases=tuple(map(Phase, *columns)),
@@ -95,10 +100,19 @@ def open_signoff(path: str | Path) -> Signoff:
             system=System(
                 stored.read_circuit(file["circuit"]), stored.read_matrix(ports).tocsc(), probes
             ),
-            drive=Drive(
-                stored.read_load(file["load"]), get(ports, "channel"), get(ports, "cluster")
-            ),
+            drive=_read_drive(file),
         )
+
+
+def _read_drive(file: h5py.File) -> Drive:
+    ports = (
+        stored.read_load(file["load"]),
+        get(file["ports"], "channel"),
+        get(file["ports"], "cluster"),
+    )
+    if "correction" in file:
+        return CorrectedDrive(*ports, correction=stored.read_correction(file["correction"]))
+    return Drive(*ports)
 
 
 def _write_die(group: h5py.Group, maps: DieMaps, run: Signoff) -> None:

@@ -61,3 +61,17 @@ def settings(args: Namespace) -> dict[str, Any]:
 
 def show(result: Result, args: Namespace) -> None:
     print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
+
+
+def show_unstable(error: Exception, args: Namespace) -> int:
+    """Fail a design that has no steady state, and so none of a verdict's usual figures."""
+    figures = (
+        "droop overshoot droop_margin overshoot_margin error mesh_error duration edges die_nodes"
+    )
+    summary = {"verdict": "fail", "unstable": str(error)} | dict.fromkeys(figures.split())
+    print(
+        json.dumps(summary)
+        if vars(args).get("json")
+        else f"FAIL: the supply does not settle: {error}"
+    )
+    return EXIT_CODES["fail"]

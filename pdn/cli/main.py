@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
-from pdn.errors import InputError
+from pdn.errors import InputError, UnstableError
 from pdn.version import __version__
 
 BAD_INPUT, INTERNAL_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 4, 130, 141
@@ -14,6 +14,9 @@ BAD_INPUT, INTERNAL_FAULT, INTERRUPTED, BROKEN_PIPE = 2, 4, 130, 141
 # Each command is the module of its name, with `arguments(parser)` and `run(args) -> exit code`.
 COMMANDS = {
     "signoff": "solve a whole workload on a board, and give the verdict",
+    "corners": "sign off a matrix of corners, varied keys and Monte Carlo samples",
+    "sensitivity": "rank what moves the worst droop, and find the fastest safe edge",
+    "fix": "find the cheapest change that passes",
     "list": "list the presets",
     "init": "copy a preset out to edit",
     "workload": "summarise, plot or save the current of a workload",
@@ -47,6 +50,10 @@ def main(argv: Sequence[str]) -> int:
         for line in str(error).split("\n"):
             print(f"error: {printable(line)}", file=sys.stderr)
         return BAD_INPUT
+    except UnstableError as error:
+        from pdn.cli.common import show_unstable
+
+        return show_unstable(error, args)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED

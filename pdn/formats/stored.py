@@ -9,6 +9,7 @@ from scipy import sparse
 from pdn.arrays import Sparse
 from pdn.circuit.branches import Circuit
 from pdn.formats.hdf5 import attributes, get, put, put_table, set_attributes
+from pdn.load.corrected import Correction
 from pdn.load.program import RUN, Activity, Burst, Load
 
 _RUN_COLUMNS = "first", "count", "repeat", "phase", "token", "layer"
@@ -55,6 +56,16 @@ def read_load(group: h5py.Group) -> Load:
         tuple(get(group, "phase")),
         **{name: options[name] for name in ("jitter", "variation", "skew", "seed")},
     )
+
+
+def write_correction(group: h5py.Group, correction: Correction) -> None:
+    events = {"start [s]": correction.start, "first": correction.first, "count": correction.count}
+    put_table(group, "event", events)
+    put_table(group, "corner", {"offset [s]": correction.offset, "volts [V]": correction.volts})
+
+
+def read_correction(group: h5py.Group) -> Correction:
+    return Correction(*(get(group, n) for n in ("start", "first", "count", "offset", "volts")))
 
 
 def write_circuit(group: h5py.Group, circuit: Circuit) -> None:

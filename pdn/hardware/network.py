@@ -56,12 +56,11 @@ class Control:
     command: int  # V, the compensator's output
     demand: int  # V, the switch node above the set point, before the correction
     current: int  # A, out of all phases
-    heading: int  # A, where the demand would take the current within the limiter's time
-    reach: float  # A/V, how far the correction moves that
+    heading: int  # V, the current that the demand is heading for, scaled to move one for one with it
     set_point: float  # V
     input_voltage: float  # V
     max_duty: float
-    current_limit: float  # A, of all phases; infinite if there is none
+    heading_limit: float  # V, either way: the current limit on that scale; infinite if there is none
 
     @property
     def demand_range(self) -> tuple[float, float]:

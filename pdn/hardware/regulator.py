@@ -150,10 +150,8 @@ def add_buck(
     demand = signals.sum({command: 1.0, current: -compensator.current_feedback / buck.phases})
     builder.add_controlled(switch, demand, 1 / third)
 
-    reach = LIMITER_TIME / inductance
-    heading = signals.sum(
-        {current: 1 - reach * resistance, demand: reach, signals.probe(output): reach}
-    )
+    ohms = inductance / LIMITER_TIME
+    heading = signals.sum({current: ohms - resistance, demand: 1.0, signals.probe(output): 1.0})
     # The integrator sees the correction too, so it tracks the limited output and cannot wind up.
     correction = {switch: -1 / third, integral: _conductance(compensator.zeros[0])}
     return Control(
@@ -162,11 +160,10 @@ def add_buck(
         demand,
         current,
         heading,
-        reach,
         set_point,
         buck.input_voltage,
         buck.max_duty or 1.0,
-        buck.phases * (buck.current_limit or np.inf),
+        ohms * buck.phases * (buck.current_limit or np.inf),
     )
 
 

@@ -77,6 +77,10 @@ class Drive:
         rest = min([(self._shortest - load.ramp).min(), *(0.0 for _ in bursts)])
         return float(rest + min([load.ramp.min(), *bursts]))
 
+    def condensed(self, memory: float, keep: Floats) -> "Drive":
+        """The same ports, on `Load.condensed`."""
+        return replace(self, load=self.load.condensed(memory, keep))
+
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""
         source = np.arange(self.waveforms) if self._folded or self.load.variation else self.channel

@@ -164,7 +164,7 @@ class Load:
             self.activities[self.activity[rows[at]]].name,
         )
 
-    def condensed(self, memory: float, keep: Floats) -> "Load":
+    def condensed(self, memory: float | Floats, keep: Floats) -> "Load":
         """Drop the repeats that a circuit which forgets within `memory` seconds cannot tell apart.
 
         Once a run has repeated for that long, each further repeat gives the same response as the

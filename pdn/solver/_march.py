@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from numba import njit
 
-from pdn.arrays import Complexes, Floats, Ints
+from pdn.arrays import Array, Complexes, Floats, Ints
 
 kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, _nrt=False,
               error_model="numpy")  # fmt: skip
@@ -69,7 +69,7 @@ def multiply(a: Floats, b: Floats, out: Floats) -> None:
 
 
 @kernel
-def copy(source: Floats, out: Floats) -> None:
+def copy(source: Array, out: Array) -> None:
     for k in range(out.size):
         out[k] = source[k]
 

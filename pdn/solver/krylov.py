@@ -34,9 +34,11 @@ class Krylov:
         part = circuit.part[np.append(coils, caps)]
         kept = np.isin(part, [n for n, name in enumerate(circuit.parts) if name == CONTROLLER])
         self._static = self._scale[:, None] * self.dc.state
-        power = abs((system.inputs.T @ self.dc.voltage).sum())
-        stored = (self._static[~kept].sum(axis=1) ** 2).sum()
-        low = max(10 * power / stored if stored else 0, 1 / slowest, 1e-8 / fastest)
+        # Port by port, as one that is driven in volts would swamp those driven in amperes.
+        power = abs((system.inputs.T @ self.dc.voltage).diagonal())
+        stored = (self._static[~kept] ** 2).sum(axis=0)
+        own = min(power[stored > 0] / stored[stored > 0], default=0.0)
+        low = max(10 * own, 1 / slowest, 1e-8 / fastest)
         spread = np.geomspace(low, max(1 / fastest, 100 * low), 4)
         self.rates = spread[::-1]  # 1/s: the next round's shifts, which a caller may aim better
         self._shift = cache(lambda rate: Implicit(circuit, rate))

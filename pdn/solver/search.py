@@ -1,7 +1,6 @@
 """The envelope of a reduced model over a whole load: every edge, every node, every instant."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -63,15 +62,15 @@ class Search:
         march, seen = self.march, self._seen
         nodes, phases = len(march.model.basis), len(seen.peak)
         found = Envelope.empty(phases, bins.size - 1, nodes, march.model.error + self.tolerance)
-        whole = march.drive.load
-        short = whole.condensed(march.memory, bins)
+        drive = march.drive.condensed(march.memory, bins)
+        whole, short = march.drive.load, drive.load
         bins = np.where(bins < whole.duration, _moved(bins, whole, short), short.duration)
         state = np.zeros(2 * march.model.poles.size) if initial is None else split(initial)
         start = max(bins[0] - march.memory, 0) if initial is None else 0
         budget, current = max(_WALKS // nodes, 8), 0
         self._forget()
         seen.peak[..., 0] = -np.inf
-        for edges in replace(march.drive, load=short).edges(start, bins[-1]):
+        for edges in drive.edges(start, bins[-1]):
             steps, row = as_steps(edges), 0
             while row < edges.length.size and current < bins.size - 1:
                 window = bins[current] - edges.start, bins[current + 1] - edges.start

@@ -1,0 +1,208 @@
+"""The regulator's loop on its board: its margins, and whether and how a load meets its limits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from pdn.analysis.problem import Problem
+from pdn.arrays import Floats
+from pdn.errors import UnstableError
+from pdn.hardware.network import Control
+from pdn.hardware.spec import Board
+from pdn.load.corrected import CorrectedDrive, Correction
+from pdn.solver.march import March
+from pdn.solver.modes import Excitation
+from pdn.solver.reduce import Model, reduce
+from pdn.solver.search import Search
+from pdn.solver.system import System
+
+_MARGIN_MESH = 16  # the loop is far too slow to see a finer one
+_ROUGH = 2e-3  # V at the switch node, for a model that only says whether a limit is near
+_GUARD = 1.05  # on a bound from sampled responses, of a model that was sized for other outputs
+_DIE_SAMPLES = 9  # nodes that stand for the dies; the correction moves them all nearly alike
+_REFINEMENTS = 4
+
+
+class Margins(NamedTuple):
+    crossover: float  # Hz
+    phase_margin: float  # degrees
+
+
+def loop_margins(board: Board) -> Margins | None:
+    """Return where the voltage loop's gain passes one, or None if the board has no loop.
+
+    Of several crossings, this is the one with the least margin. Raises `UnstableError`.
+    """
+    buck = board.compensated().regulator
+    if not buck or not buck.compensator:
+        return None
+    network = (
+        board.model_copy(update={"regulator": buck})
+        .with_meshes(lambda mesh: min(mesh, _MARGIN_MESH))
+        .network()
+    )
+    assert network.regulator
+    circuit, loop = network.circuit, network.regulator
+    corners = [*buck.compensator.zeros, *buck.compensator.poles]
+    # The first port is a volt added to the demand. The second, unused, shows the board's time scales.
+    ports = np.column_stack([np.arange(circuit.unknowns) == loop.demand, network.uniform_map])
+    system, volt = System(circuit, sparse.csc_array(ports), np.array([loop.command])), np.eye(2)[0]
+    swing = Excitation.of(-volt, volt, 10 * max(corners) * volt, 1e6 / min(corners))
+    model = reduce(system, swing, 1e-3).model
+
+    rates = abs(model.poles)
+    frequency = np.geomspace(rates.min() / 1e3, rates.max() * 10, 4000) / (2 * np.pi)
+    s, residue = 2j * np.pi * frequency[:, None], (model.basis @ model.shape)[0] * model.gain[:, 0]
+    modes = residue * s / (s - model.poles) + residue.conj() * s / (s - model.poles.conj())
+    returned = (model.basis @ model.static)[0, 0] + modes.sum(axis=1) / 2
+    gain = np.log(returned / (1 + returned))  # of minus the loop gain, so its angle is the margin
+    at = np.flatnonzero(np.diff(gain.real > 0))
+    share = gain.real[at] / (gain.real[at] - gain.real[at + 1])
+    turn = np.angle(np.exp(gain[at + 1] - gain[at]))
+    margin = abs(np.degrees(gain.imag[at] + share * turn))
+    crossover = frequency[at] * (frequency[1] / frequency[0]) ** share
+    return Margins(float(crossover[margin.argmin()]), float(margin.min()))
+
+
+def always_linear(problem: Problem, low: Floats, high: Floats, model: Model | None = None) -> bool:
+    """Say if it is certain that no port currents from `low` to `high` meet a regulator limit.
+
+    `model` may give the system's watched unknowns, to save building one.
+    """
+    if not (loop := problem.network.regulator):
+        return True
+    model = model or _rough_model(problem, low, high)
+    middle = model.basis @ model.static @ (low + high) / 2
+    swing = _GUARD * _total_variation(model) @ (high - low) / 2 + model.error
+    least, most = _limits(loop)
+    return bool(((middle - swing > least) & (middle + swing < most)).all())
+
+
+def stays_linear(problem: Problem, model: Model | None = None) -> bool:
+    """Say if it is certain that this load never meets the regulator's duty or current limit."""
+    low, high, _ = problem.drive.limits
+    if not (loop := problem.network.regulator):
+        return True
+    if model and always_linear(problem, low, high, model):
+        return True
+    rough = _rough_model(problem, low, high)
+    if always_linear(problem, low, high, rough):
+        return True
+    found = Search(March(rough, problem.drive), _ROUGH).envelope(
+        np.array([0, problem.drive.duration])
+    )
+    (above, below), (least, most) = found.by_phase.max(axis=0) + found.error, _limits(loop)
+    return bool(((-below > least) & (above < most)).all())
+
+
+def limited(
+    problem: Problem,
+    tolerance: float,
+    model: Model | None = None,
+    advance: Callable[[float], object] = lambda seconds: None,
+) -> Problem:
+    """Return a linear problem whose answer is this one's with the regulator's limits in force.
+
+    The correction is solved ever more finely, until the change from the solve before could move the
+    dies by `tolerance` volts at most. That figure becomes the problem's `error`.
+    """
+    loop = problem.network.regulator
+    if not loop or isinstance(problem.drive, CorrectedDrive) or stays_linear(problem, model):
+        return problem
+    from pdn.solver.limiter import solve_correction
+
+    system, drive = problem.system, problem.drive
+    port = np.zeros((system.circuit.unknowns, 1))
+    port[list(loop.correction), 0] = list(loop.correction.values())
+    inputs = sparse.hstack([system.inputs, sparse.csc_array(port)], format="csc")
+    dies = system.probes[np.linspace(0, system.probes.size - 1, _DIE_SAMPLES).astype(int)]
+    small = System(system.circuit, inputs, np.append(system.watched, dies))
+    low, high, slew = drive.limits
+    reach = loop.set_point  # a guess at the correction's size, which only weights the model
+    load = Excitation.of(
+        np.append(low, -reach), np.append(high, reach), np.append(slew, reach * 1e7), drive.duration
+    )
+    residual, previous, error = _ROUGH, None, np.inf
+    for _ in range(_REFINEMENTS + 1):
+        model = reduce(small, load, residual).model
+        _check_start(model, problem, loop)
+        gain = _GUARD * _total_variation(model)[2:, -1].max()
+        stray = (1 if previous else 2) * tolerance / (4 * gain)
+        correction = solve_correction(model, drive, _limits(loop), residual, stray, advance)
+        if previous:
+            error = gain * (_distance(correction, previous) + stray)
+            if error <= tolerance:
+                break
+        previous, residual = correction, residual / 4
+    if not correction.start.size:
+        return replace(problem, error=error)
+    events = f"{correction.start.size:,} step{'s' * (correction.start.size > 1)} of the load"
+    return Problem(
+        problem.network,
+        replace(system, inputs=inputs),
+        CorrectedDrive.of(drive, correction),
+        (*problem.notes, f"the regulator is at a duty or current limit in {events}"),
+        float(error),
+    )
+
+
+def _limits(loop: Control) -> tuple[Floats, Floats]:
+    least, most = loop.demand_range
+    return np.array([least, -loop.heading_limit]), np.array([most, loop.heading_limit])
+
+
+def _rough_model(problem: Problem, low: Floats, high: Floats) -> Model:
+    system, drive = problem.system, problem.drive
+    # The loop filters whatever is much faster than itself, so the edge time hardly matters.
+    load = Excitation.of(low, high, np.maximum(drive.limits[2], (high - low) * 1e7), drive.duration)
+    return reduce(
+        System(system.circuit, system.inputs, np.array(system.watched)), load, _ROUGH
+    ).model
+
+
+def _check_start(model: Model, problem: Problem, loop: Control) -> None:
+    initial = problem.drive.load.initial[problem.drive.channel]
+    start, (least, most) = model.basis[:2] @ model.static[:, :-1] @ initial, _limits(loop)
+    if not ((start >= least) & (start <= most)).all():
+        raise UnstableError(
+            f"the regulator cannot supply the {initial @ problem.drawn:.4g} A that the load starts"
+            " at, within its duty and current limits"
+        )
+
+
+def _total_variation(model: Model) -> Floats:
+    """Return how far each output travels, in all, after a unit step at each port.
+
+    Modes that barely ring are summed and sampled. Each of the others adds its own travel.
+    """
+    poles, shape, static = model.poles, model.basis @ model.shape, model.basis @ model.static
+    rings, rates = poles.imag > -3 * poles.real, abs(poles)
+    time = np.append(
+        0, np.exp(np.arange(np.log(0.02 / rates.max()), np.log(50 / rates.min()), 0.04))
+    )
+    decay = np.exp(np.outer(time, poles[~rings]))
+    response = static[:, None] + ((shape[:, None, ~rings] * decay) @ model.gain[~rings]).real
+    jump = static + (shape @ model.gain).real
+    ringing = (abs(shape) * rings * rates / -poles.real) @ abs(model.gain)
+    return np.asarray(abs(jump) + abs(np.diff(response, axis=1)).sum(axis=1) + ringing)
+
+
+def _distance(one: Correction, other: Correction) -> float:
+    """Return the largest difference between two corrections, in volts."""
+    starts = np.union1d(one.start, other.start)
+    worst = 0.0
+    for start, stop in pairwise([*starts[:: 2**14], np.inf]):
+        (time, volts), (other_time, other_volts) = (
+            correction.corners(start, stop) if correction.start.size else (np.zeros(1),) * 2
+            for correction in (one, other)
+        )
+        at = np.append(time, other_time)
+        at = at[(at >= 0) & (at <= stop - start)]
+        worst = max(
+            worst, abs(np.interp(at, time, volts) - np.interp(at, other_time, other_volts)).max()
+        )
+    return float(worst)
