@@ -22,6 +22,9 @@ _HOMES = {
     "workload": "inference.spec",
     "spice": "analysis.netlist.run",
     "export": "analysis.export",
+    "corners": "analysis.cases.run",
+    "sensitivity": "analysis.remedies.sensitivity",
+    "fix": "analysis.remedies.fix",
 }
 
 # `from pdn import *` leaves the built-in open and list alone.

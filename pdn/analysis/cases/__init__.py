@@ -1,0 +1,1 @@
+"""`pdn.corners`: a matrix of sign-offs, on local cores or a cluster."""

@@ -1,0 +1,103 @@
+"""Cases that share a board: the unit of work, and the folder that keeps their outcomes."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import TypeAdapter
+from threadpoolctl import threadpool_limits
+
+from pdn.analysis.cases.result import VOLTS, Outcome
+from pdn.analysis.rig import Rig
+from pdn.errors import InputError, UnstableError
+from pdn.files import check_output, replacing
+from pdn.load.program import Load
+from pdn.version import __version__
+
+Outcomes = list[tuple[str, Outcome]]  # each with the hash of its case's content
+_OUTCOME = TypeAdapter(Outcome)
+
+
+class Shelf(NamedTuple):
+    """Finished cases, a JSON file each, named by a hash of all that decides the outcome."""
+
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: str | Path) -> "Shelf":
+        try:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            check_output(Path(folder) / "case.json")
+        except (OSError, InputError) as error:
+            raise InputError(
+                f"{folder}: cannot keep cases there; --keep a writable folder"
+            ) from error
+        return cls(Path(folder).absolute())
+
+    def get(self, key: str) -> Outcome | None:
+        with suppress(OSError, ValueError):  # a missing or damaged case is solved again
+            return _OUTCOME.validate_json(self._path(key).read_bytes())
+        return None
+
+    def put(self, key: str, outcome: Outcome) -> None:
+        if outcome.verdict != "error":
+            with replacing(self._path(key)) as scratch:
+                scratch.write_bytes(_OUTCOME.dump_json(outcome))
+
+    def remove(self, key: str) -> None:
+        self._path(key).unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    rig: Rig
+    loads: dict[str, Load]  # by the hash of the case
+    version: str = __version__
+
+    def solve(self, shelf: Shelf | None = None) -> Outcomes:
+        """Solve every case, putting each on the `shelf` as soon as it is done."""
+        if self.version != __version__:
+            return self.failed(
+                InputError(f"a worker has pdn {__version__}; install {self.version}")
+            )
+        outcomes = []
+        with threadpool_limits(1, "blas"):
+            for key, outcome in self._outcomes():
+                outcomes.append((key, outcome))
+                if shelf:
+                    shelf.put(key, outcome)
+        return outcomes
+
+    def failed(self, error: BaseException) -> Outcomes:
+        return [(key, failure(error)) for key in self.loads]
+
+    def _outcomes(self) -> Iterator[tuple[str, Outcome]]:
+        rig = replace(self.rig, bounds=dict(self.rig.bounds), models={})
+        for key, load in self.loads.items():
+            try:
+                yield key, _outcome(rig, load)
+            except Exception as error:  # one bad case must not cost the others
+                yield key, failure(error)
+
+
+def failure(error: BaseException) -> Outcome:
+    if isinstance(error, UnstableError):
+        return Outcome(verdict="fail", problem=f"unstable: {error}")
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return Outcome(verdict="error", problem=f"{kind}{error}")
+
+
+def _outcome(rig: Rig, load: Load) -> Outcome:
+    judged = rig.judge(load, replay=True)
+    solved = judged.solved
+    figures = np.r_[solved.extremes, solved.margins, judged.error, judged.mesh_error]
+    if not np.isfinite(figures).all():
+        raise ArithmeticError("the solution is not finite")
+    volts = dict(zip(VOLTS, figures.tolist(), strict=True))
+    return Outcome(verdict=judged.verdict, problem="", notes=solved.problem.notes, **volts)

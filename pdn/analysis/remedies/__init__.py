@@ -1,0 +1,1 @@
+"""From a failure to its remedy: `pdn.sensitivity` and `pdn.fix`."""

@@ -1,0 +1,197 @@
+"""Finds the cheapest change that passes, and confirms it with a full sign-off."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pdn.analysis.provenance import provenance
+from pdn.analysis.remedies.capacitors import MoreCapacitors
+from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
+from pdn.analysis.remedies.result import Fix, Option
+from pdn.analysis.remedies.slopes import SHARE, slopes
+from pdn.analysis.remedies.trials import Change, Trials, rough
+from pdn.analysis.signoff import open_specs, signoff
+from pdn.arrays import Floats
+from pdn.errors import InputError, UnstableError, suggest
+from pdn.files import check_output, replacing
+from pdn.hardware.spec import Board
+from pdn.progress import progress
+from pdn.text import files_read
+from pdn.units import format_quantity, millivolts
+
+REMEDIES = "capacitors", "firmware", *KNOBS
+_USUAL_WORK = 10  # real solves, for the progress bar
+
+
+def fix(
+    board: Board | str | Path,
+    workload: Any,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    using: str = "capacitors",
+    output: str | Path | None = None,
+    save: str | Path | None = None,
+    plot: str | Path | None = None,
+) -> Fix:
+    """Find the cheapest change that passes, at the workload's edge time and every slower one.
+
+    Parameters
+    ----------
+    board, workload, settings
+        As for `signoff`.
+    using
+        "capacitors", which changes the board; or "ramp", "stagger", "floor" or "cadence", which
+        change the workload; or "firmware" for the cheapest of those four.
+    output
+        Where to write the changed board or workload as TOML. Nothing is written without a pass.
+    save, plot
+        Where to write the whole result as HDF5, and the picture of cost against margin.
+    """
+    if using not in REMEDIES:
+        raise InputError(f"using: unknown {using!r}; {suggest(using, REMEDIES)}")
+    with files_read() as read:
+        board, workload = open_specs(board, workload, settings)
+        waveform = workload.waveform(board.rail.voltage)
+        firmware = knobs(board.network(), workload, waveform)
+    read += [*board.files(), *workload.files()]
+    for path in filter(None, (output, save, plot)):
+        check_output(path, read)
+    hardware = MoreCapacitors(board) if using == "capacitors" else None
+    chosen = [knob for knob in firmware if using in ("firmware", knob.name)]
+    if not hardware and not chosen:
+        raise InputError(
+            f"using: {using} does not apply here; a ramp needs an edge_time, a stagger needs that"
+            " and clusters, a cadence needs tokens, and a floor needs a load that moves"
+        )
+    if output and workload.given and not hardware:
+        raise InputError(f"{output}: a load from Python has no TOML; use the result's settings")
+
+    with threadpool_limits(1, "blas"), progress("Trying changes", _USUAL_WORK) as advance:
+        trials = Trials(board, workload, advance)
+        allowed: Sequence[MoreCapacitors | Knob] = [hardware] if hardware else chosen
+        options = [] if trials.passes(()) else _options(trials, allowed)
+        best = next((option for option in options if option.passes and option.exact), None)
+        tried = [trial for remedy in allowed if options for trial in trials.record(remedy)]
+        run, limits = None, []
+        if best or not options:
+            run = signoff(board, workload, settings=best and best.settings)
+        else:
+            limits = _limits(trials, options[0], hardware)
+            if hardware:
+                options += [_option(trials, k, k.cheapest(trials.estimate(k))) for k in firmware]
+                limits += _advice(options)
+
+    fixed = bool(run and run.verdict == "pass")
+    changes = best.settings if best and fixed else {}
+    spec = open_specs(board, workload, changes)[not hardware]
+    notes = [
+        *(run.notes if run else waveform.notes),
+        *(hardware.notes if hardware and options else ()),
+    ]
+    if trials.slower - {0}:
+        notes.append("a slower edge is worse than the stated one, and a fix must pass there too")
+    result = Fix(
+        verdict=run.verdict if run else "fail",
+        board=board.name,
+        workload=workload.name,
+        cost=(best.cost if best else 0.0) if fixed else None,
+        remedy=best.remedy if best and fixed else None,
+        settings=changes,
+        spec=spec.to_toml() if fixed else None,
+        before=_least(trials.check(())),
+        signoff=run and run.summary(),
+        options=tuple(options),
+        limits=tuple(limits),
+        trials=tuple(tried),
+        notes=tuple(notes),
+        inputs=provenance(read, board=board, workload=workload),
+    )
+    if output and result.spec:
+        with replacing(output) as scratch:
+            scratch.write_text(result.spec, encoding="utf-8")
+    result.write(save, plot)
+    return result
+
+
+def _options(trials: Trials, remedies: Sequence[MoreCapacitors | Knob]) -> list[Option]:
+    """Estimate every remedy, then make sure of them, cheapest first, until one passes."""
+    pairs = [(_option(trials, r, r.cheapest(trials.estimate(r))), r) for r in remedies]
+    options = [option for option, _ in sorted(pairs, key=lambda pair: _rank(pair[0]))]
+    for place, option in enumerate(options):
+        # The stand-in is not wrong by a tenth of the limit, but the first miss is checked anyway.
+        if not place or (option.margin or -np.inf) > -trials.limit / 10:
+            remedy = next(remedy for remedy in remedies if remedy.name == option.remedy)
+            options[place] = _option(trials, remedy, trials.best(remedy))
+            if options[place].passes:
+                break
+    return sorted(options, key=_rank)
+
+
+def _rank(option: Option) -> tuple[bool, float]:
+    return not option.passes, option.cost if option.passes else -(option.margin or -np.inf)
+
+
+def _option(trials: Trials, remedy: MoreCapacitors | Knob, change: Change) -> Option:
+    margin, penalty = _least(trials.estimate(remedy)(change)), Penalty(0.0, 0.0)
+    if isinstance(remedy, Knob):
+        (key, unit), penalty = KNOBS[remedy.name], remedy.penalty(change)
+        words = [f"{key} = {format_quantity(value, unit)}" for _, value in change]
+    else:
+        words = [
+            f"{offer.key.removeprefix('board.')}: {offer.count} to {count} of {offer.sites} sites"
+            for offer, count in remedy.grown(change)
+        ]
+    passes, exact = margin is not None and margin > 0, change in trials.real
+    return Option(
+        remedy.name,
+        tuple(words),
+        dict(change),
+        passes,
+        margin,
+        exact,
+        remedy.cost(change),
+        *penalty,
+    )
+
+
+def _least(margins: Floats) -> float | None:
+    return float(margins.min()) if np.isfinite(margins).all() else None
+
+
+def _limits(trials: Trials, nearest: Option, hardware: MoreCapacitors | None) -> list[str]:
+    """Say what keeps the nearest miss from passing."""
+    board, workload = open_specs(trials.board, trials.workload, nearest.settings)
+    try:
+        run = signoff(board, workload)
+    except UnstableError as error:
+        return [f"Limited by the regulator: {error}."]
+    side = ("droop", "overshoot")[int(run.overshoot_margin < run.droop_margin)]
+    limit, worst = millivolts(getattr(run, f"max_{side}")), millivolts(getattr(run, side))
+    lines = [f"At best, the {side} is {worst} against a limit of {limit}."]
+    if run.verdict == "pass":
+        lines.append("Limited by a slower edge: that passes only in a null of the ringing.")
+    elif run.verdict == "inconclusive":
+        lines.append("Limited by the mesh error, which is larger than the margin: refine the mesh.")
+    elif run.static_drop > run.max_droop and not run.limit_load_line:
+        static = millivolts(run.static_drop)
+        lines.append(f"Limited by resistance: the static IR drop alone is {static}.")
+    elif hardware:
+        counts = dict(hardware.grown(tuple(nearest.settings.items())))
+        full = ", ".join(offer.key for offer, count in counts.items() if count == offer.sites)
+        if full or not hardware.offers:
+            lines.append(f"Limited by sites: there is no more room in {full or 'any bank'}.")
+    levers = sorted(
+        slopes(rough(board), workload, trials.excerpt),
+        key=lambda slope: -abs(getattr(slope, side)),
+    )
+    effects = (f"{slope.key} ({millivolts(getattr(slope, side))})" for slope in levers[:3])
+    return [*lines, f"The {side} moves most, for {SHARE:+.0%}, with {', '.join(effects)}."]
+
+
+def _advice(options: list[Option]) -> list[str]:
+    passing = [option for option in options if option.passes]
+    name = min(passing, key=_rank).remedy if passing else None
+    return [f"Firmware could pass: run again with --using {name}."] * bool(name)

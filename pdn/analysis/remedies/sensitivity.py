@@ -1,0 +1,180 @@
+"""What moves a design's worst droop and overshoot, and the fastest edge that it can take."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from threadpoolctl import threadpool_limits
+
+from pdn.analysis.provenance import provenance
+from pdn.analysis.remedies.excerpt import Excerpt
+from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
+from pdn.analysis.remedies.threshold import least_safe, slowest_edge
+from pdn.analysis.rig import Judged, Rig
+from pdn.analysis.signoff import open_specs
+from pdn.analysis.tabulated import Section, Tabulated
+from pdn.analysis.verdict import Verdict
+from pdn.files import check_output
+from pdn.hardware.spec import Board
+from pdn.inference.spec import Workload
+from pdn.progress import progress
+from pdn.text import files_read
+from pdn.units import format_quantity, millivolts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan of edges stops
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The margins at one edge time, in volts."""
+
+    edge_time: float
+    verdict: Verdict
+    droop_margin: float
+    overshoot_margin: float
+
+
+@dataclass(frozen=True, repr=False)
+class Sensitivity(Tabulated):
+    """Slopes of the worst droop and overshoot, largest first. Values are in SI units."""
+
+    board: str
+    workload: str
+    verdict: Verdict
+    droop: float
+    overshoot: float
+    slopes: tuple[Slope, ...]
+    fastest_edge: float | None  # that passes along with every slower one; None if none does
+    edges: tuple[Edge, ...]  # those tried; none if the workload states no edge time
+    notes: tuple[str, ...]
+    inputs: dict[str, Any]
+
+    kind = "sensitivity"
+    axis = "slope"
+    units: ClassVar[Mapping[str, str]] = {
+        "key": "text",
+        "value": "",
+        "change": "",
+        "droop": "V",
+        "overshoot": "V",
+    }
+
+    def rows(self) -> tuple[Slope, ...]:
+        return self.slopes
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {name: value for name, value in asdict(self).items() if name != "inputs"}
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the largest slopes as bars."""
+        from pdn.plots.remedies import plot_slopes
+
+        return plot_slopes(self, ax)
+
+    def plot_edges(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the margins against edge time."""
+        from pdn.plots.remedies import plot_edges
+
+        return plot_edges(self, ax)
+
+    def sections(self) -> list[Section]:
+        rows = [
+            (
+                slope.key,
+                f"{SHARE:+.0%}" if slope.value else "+1 part",
+                *(millivolts(volts, 3) for volts in (slope.droop, slope.overshoot)),
+            )
+            for slope in self.slopes
+        ]
+        return [
+            f"{self.verdict.upper()}: {self.workload} on {self.board}, with a droop of"
+            f" {millivolts(self.droop)} and an overshoot of {millivolts(self.overshoot)}",
+            [("key", "change", "droop", "overshoot"), *rows],
+            self._edge_limit(),
+            *(f"Note: {note}" for note in self.notes),
+        ]
+
+    def _edge_limit(self) -> str:
+        if not self.edges:
+            return "The workload gives its own edges; set workload.edge_time to scan them."
+        if self.fastest_edge is None:
+            slowest = format_quantity(self.edges[-1].edge_time, "s")
+            return f"No edge time up to {slowest} passes along with every slower one."
+        edge = format_quantity(self.fastest_edge, "s")
+        if self.fastest_edge == self.edges[0].edge_time:
+            return f"Every edge time passes, down to the fastest that was tried, {edge}."
+        nulls = any(e.verdict == "pass" and e.edge_time < self.fastest_edge for e in self.edges)
+        return f"Fastest edge that passes, along with every slower one: {edge}." + nulls * (
+            " Some faster edges pass too, but only in a null of the ringing."
+        )
+
+    def __repr__(self) -> str:
+        return f"Sensitivity({len(self.slopes)} keys, led by {self.slopes[0].key})"
+
+
+def sensitivity(
+    board: Board | str | Path,
+    workload: Any,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    plot: str | Path | None = None,
+) -> Sensitivity:
+    """Rank a design's keys by what they do to droop and overshoot, and scan the edge time.
+
+    Parameters
+    ----------
+    board, workload, settings
+        As for `signoff`.
+    output, plot
+        Where to write the result (HDF5, or a table if the name ends in .csv) and its picture.
+    """
+    with files_read() as read:
+        board, workload = open_specs(board, workload, settings)
+        waveform, rig = workload.waveform(board.rail.voltage), Rig.of(board)
+    read += [*board.files(), *workload.files()]
+    for path in filter(None, (output, plot)):
+        check_output(path, read)
+    total = len(design_keys(board, workload)) + 4
+    with threadpool_limits(1, "blas"), progress("Solving changes", total) as advance:
+        judged = rig.judge(waveform.load, replay=True)
+        excerpt = Excerpt.of(rig, judged.solved, rig.tolerance / 2)
+        advance(1)
+        ranked = slopes(board, workload, excerpt, advance)
+        fastest, edges = _scan(rig, workload, excerpt) if workload.edge_time else (None, ())
+    droop, overshoot = judged.solved.extremes.tolist()
+    result = Sensitivity(
+        *(board.name, workload.name, judged.verdict, droop, overshoot, tuple(ranked)),
+        fastest_edge=fastest,
+        edges=edges,
+        notes=(*waveform.notes, *judged.solved.problem.notes),
+        inputs=provenance(read, board=board, workload=workload),
+    )
+    result.write(output, plot)
+    return result
+
+
+def _scan(rig: Rig, workload: Workload, excerpt: Excerpt) -> tuple[float | None, tuple[Edge, ...]]:
+    """Find the fastest safe edge on the excerpt, and confirm it on the whole load."""
+    stated, voltage, tried = workload.edge_time, rig.network.voltage, {}
+    assert stated
+
+    def judged(edge_time: float, part: Excerpt) -> Judged:
+        return rig.judge(part.cut(workload.changed({"edge_time": edge_time}).load(voltage)))
+
+    def passes(edge_time: float) -> bool:
+        found = judged(edge_time, excerpt)
+        tried[edge_time] = Edge(edge_time, found.verdict, *found.solved.margins.tolist())
+        return found.verdict == "pass"
+
+    least = min(_FASTEST_ON_A_MESH if rig.coarse else _FASTEST_ON_A_LADDER, stated)
+    fastest = least_safe(passes, stated, least, slowest_edge(workload.load(voltage), stated))
+    if fastest and excerpt.tokens and (whole := judged(fastest, Excerpt())).verdict != "pass":
+        wider = Excerpt(tuple({*excerpt.tokens, *Excerpt.of(rig, whole.solved, 1.0).tokens}))
+        return _scan(rig, workload, wider if set(wider.tokens) > set(excerpt.tokens) else Excerpt())
+    return fastest, tuple(edge for _, edge in sorted(tried.items()))

@@ -1,0 +1,108 @@
+"""A board built once and judged under many loads, which share its reduced models."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdn.analysis.problem import Problem
+from pdn.analysis.signoff import COARSE_MESH, COARSE_TOLERANCE, TOLERANCE
+from pdn.analysis.solved import Solved
+from pdn.analysis.verdict import Verdict, judge
+from pdn.arrays import Floats
+from pdn.hardware.network import Network
+from pdn.hardware.spec import Board
+from pdn.load.drive import Drive
+from pdn.load.program import Load
+from pdn.solver.modes import Excitation
+from pdn.solver.reduce import Reduction, reduce
+from pdn.solver.system import System
+
+
+class Bounds(NamedTuple):
+    """The loads that a model is good for. Arrays run over channels."""
+
+    low: Floats  # A
+    high: Floats  # A
+    slew: Floats  # A/s
+    duration: float  # s
+    spacing: float  # s, the least between edges
+
+    @classmethod
+    def of(cls, load: Load) -> "Bounds":
+        drive = Drive.direct(load)
+        return cls(*drive.limits, drive.duration, drive.spacing)
+
+    def widened(self, other: "Bounds") -> "Bounds":
+        widest = np.minimum, np.maximum, np.maximum, np.maximum, np.minimum
+        return Bounds._make(pick(*pair) for pick, *pair in zip(widest, self, other, strict=True))
+
+    def covers(self, other: "Bounds") -> bool:
+        pairs = zip(self, self.widened(other), strict=True)
+        return all(np.allclose(own, wider, rtol=1e-9, atol=0) for own, wider in pairs)
+
+
+class Judged(NamedTuple):
+    """A sign-off's figures without its maps."""
+
+    solved: Solved
+    error: float  # V
+    mesh_error: float  # V
+
+    @property
+    def slack(self) -> Floats:
+        """Volts by which the droop and overshoot margins clear both errors."""
+        return self.solved.margins - self.error - self.mesh_error
+
+    @property
+    def verdict(self) -> Verdict:
+        droop, overshoot = self.solved.margins
+        return judge(droop, overshoot, self.error + self.mesh_error)
+
+
+@dataclass(eq=False)
+class Rig:
+    """Holds circuits rather than specs, so it can go to a machine that has none of the files."""
+
+    network: Network
+    coarse: Network | None = None  # for the mesh error
+    tolerance: float = TOLERANCE
+    bounds: dict[tuple[str, ...], Bounds] = field(default_factory=dict)  # by a load's channels
+    models: dict[Any, tuple[Bounds, Reduction]] = field(default_factory=dict)  # by mesh and ports
+
+    @classmethod
+    def of(cls, board: Board, tolerance: float = TOLERANCE) -> "Rig":
+        board = board.compensated()
+        coarse = board.remeshed(COARSE_MESH)
+        return cls(board.network(), coarse and coarse.network(), tolerance)
+
+    def expect(self, loads: Iterable[Load]) -> "Rig":
+        """Make the next model good for all of these, so that it is built only once."""
+        for load in loads:
+            own = Bounds.of(load)
+            self.bounds[load.channels] = self.bounds.get(load.channels, own).widened(own)
+        return self
+
+    def solve(self, load: Load) -> Solved:
+        return Solved.of(Problem.of(self.network, load), self.tolerance, reducer=self._reduce)
+
+    def judge(self, load: Load, replay: bool = False) -> Judged:
+        """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
+        solved, mesh_error = self.solve(load), 0.0
+        if self.coarse:
+            problem, tolerance = Problem.of(self.coarse, load), COARSE_TOLERANCE * self.tolerance
+            mesh_error = solved.differs_from(Solved.of(problem, tolerance, reducer=self._reduce))
+        error = np.max([solved.error, solved.replayed() if replay else 0.0])
+        return Judged(solved, float(error), mesh_error)
+
+    def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
+        load, ports = drive.load, system.inputs
+        key = id(system.circuit), load.channels, ports.indptr.tobytes(), ports.indices.tobytes()
+        if key not in self.models or not self.models[key][0].covers(Bounds.of(load)):
+            low, high, slew, *times = bounds = self.expect([load]).bounds[load.channels]
+            limits = Excitation.of(
+                low[drive.channel], high[drive.channel], slew[drive.channel], *times
+            )
+            self.models[key] = bounds, reduce(system, limits, tolerance)
+        return self.models[key][1]

@@ -1,0 +1,115 @@
+"""What the results that are a table share: their files and their notebook display."""
+
+import csv
+import html
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from pdn.files import replacing
+from pdn.text import columns, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Section = str | Sequence[Sequence[str]]  # a paragraph, or a table with its headings first
+
+
+class Tabulated(ABC):
+    """A base for dataclasses. Fields that are left out of comparisons are not stored."""
+
+    kind: ClassVar[str]  # the command that makes it
+    axis: ClassVar[str]  # what a row is
+    units: ClassVar[Mapping[str, str]]  # of each column; "" for a plain number, "text" for text
+
+    @abstractmethod
+    def rows(self) -> Sequence[Any]:
+        """Return objects with an attribute for each column."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """Return the result in words and tables, with the verdict first."""
+
+    @abstractmethod
+    def plot(self, ax: "Axes | None" = None) -> "Axes": ...
+
+    def save(self, path: str | Path) -> None:
+        """Write the result as HDF5, or its table alone if the name ends in .csv."""
+        table = {name: [getattr(row, name) for row in self.rows()] for name in self.units}
+        (self._write_csv if Path(path).suffix.lower() == ".csv" else self._write_hdf5)(path, table)
+
+    def write(self, output: str | Path | None, plot: str | Path | None) -> None:
+        """Save the result and its picture, where a path is given."""
+        if output:
+            self.save(output)
+        if plot:
+            from matplotlib.figure import Figure
+
+            from pdn.plots.style import save
+
+            figure = Figure(figsize=(9, 6), layout="constrained")
+            self.plot(figure.subplots())
+            save(figure, plot)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        from pydantic import TypeAdapter
+
+        from pdn.formats.hdf5 import reading
+
+        with reading(path, cls.kind) as file:
+            return TypeAdapter(cls).validate_json(file.attrs["result"])
+
+    def __str__(self) -> str:
+        texts = ([s] if isinstance(s, str) else columns(s) for s in self.sections())
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in texts)
+
+    def _repr_html_(self) -> str:
+        return "".join(map(_html, self.sections()))
+
+    def _write_csv(self, path: str | Path, table: dict[str, list[Any]]) -> None:
+        units = {name: unit for name, unit in self.units.items() if unit not in ("", "text")}
+        with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+            writer = csv.writer(stream)
+            writer.writerow(f"{name} ({units[name]})" if name in units else name for name in table)
+            writer.writerows(map(_cell, row) for row in zip(*table.values(), strict=True))
+
+    def _write_hdf5(self, path: str | Path, table: dict[str, list[Any]]) -> None:
+        from pdn.formats.hdf5 import creating, put
+
+        with creating(path, self.kind) as file:
+            file.attrs["result"] = json.dumps(self, default=plain)
+            for name, unit in self.units.items():
+                text = unit == "text"
+                values = np.array(table[name], dtype=str if text else float)
+                put(file, name, values, self.axis, "" if text else unit)
+
+
+def plain(value: Any) -> Any:
+    """Return a dataclass as a dictionary, or anything else that JSON lacks as text."""
+    if not is_dataclass(value):
+        return str(value)
+    return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
+
+
+def _cell(value: Any) -> Any:
+    """Keep a spreadsheet from running a name as a formula."""
+    if not isinstance(value, str):
+        return value
+    return "'" * value.startswith(("=", "+", "-", "@")) + printable(value)
+
+
+def _html(section: Section) -> str:
+    if isinstance(section, str):
+        return f"<p>{html.escape(section)}</p>"
+    tags = ["th", *["td"] * len(section)]
+    rows = (
+        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+        for tag, row in zip(tags, section, strict=False)
+    )
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"

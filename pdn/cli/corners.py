@@ -1,0 +1,70 @@
+"""`pdn corners`."""
+
+from argparse import ArgumentParser, Namespace
+
+import pdn
+from pdn.cli import common
+from pdn.errors import InputError
+
+
+def arguments(parser: ArgumentParser) -> None:
+    common.add_board(parser)
+    parser.add_argument("workload", metavar="WORKLOAD", nargs="+", help="one or more workloads")
+    add = parser.add_argument
+    add(
+        "--vary",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="cross these values of a key, as in workload.edge_time=20ns,200ns; repeatable",
+    )
+    add("--corners", metavar="FILE", help="named corners: a TOML file, or the word standard")
+    add("--samples", type=int, default=0, metavar="N", help="Monte Carlo boards to draw")
+    add(
+        "--spread",
+        action="append",
+        default=[],
+        metavar="KEY=SHARE",
+        help="how far a key strays in the samples, as in 'board.*.esr_scale=30%%'; repeatable",
+    )
+    add("--seed", type=int, default=0, help="for the samples (default %(default)s)")
+    add("-j", "--jobs", type=int, metavar="N", help="local processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+    add("--keep", metavar="FOLDER", help="keep finished cases here, for later runs too")
+    add("-o", "--output", metavar="FILE", help="store the result as HDF5, or its table as CSV")
+    add("--plot", metavar="FILE", help="draw every case's margins")
+    add("--tolerance", default="0.1mV", help="solver error (default %(default)s)")
+    common.add_set(parser)
+    common.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    vary = _pairs(args.vary, "--vary", "workload.edge_time=20ns,200ns")
+    result = pdn.corners(
+        args.board,
+        args.workload,
+        settings=common.settings(args),
+        vary={key: [value.strip() for value in text.split(",")] for key, text in vary.items()},
+        corners=args.corners,
+        samples=args.samples,
+        spread=_pairs(args.spread, "--spread", "board.die.decap=10%"),
+        seed=args.seed,
+        jobs=args.jobs,
+        scheduler=args.scheduler,
+        keep=args.keep,
+        tolerance=args.tolerance,
+        output=args.output,
+        plot=args.plot,
+    )
+    common.show(result, args)
+    return common.EXIT_CODES[result.verdict]
+
+
+def _pairs(options: list[str], flag: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for option in options:
+        key, _, value = (part.strip() for part in option.partition("="))
+        if not value or key in pairs:
+            raise InputError(f"{flag} {option}: give each key once, as in {example}")
+        pairs[key] = value
+    return pairs
