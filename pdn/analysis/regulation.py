@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from pdn.arrays import Floats
 from pdn.errors import UnstableError
 from pdn.hardware.network import Control
 from pdn.hardware.spec import Board
-from pdn.load.corrected import CorrectedDrive, Correction
+from pdn.load.corrected import CorrectedDrive
 from pdn.solver.march import March
 from pdn.solver.modes import Excitation
 from pdn.solver.reduce import Model, reduce
@@ -21,8 +20,9 @@ from pdn.solver.search import Search
 from pdn.solver.system import System
 
 _MARGIN_MESH = 16  # the loop is far too slow to see a finer one
-_ROUGH = 2e-3  # V at the switch node, for a model that only says whether a limit is near
-_GUARD = 1.05  # on a bound from sampled responses, of a model that was sized for other outputs
+_ROUGH = 1e-2  # V at the switch node, for a model that only says whether a limit is near
+_FIRST_RESIDUAL = 2e-3  # V at the switch node; each refinement takes a quarter of the one before
+_GUARD = 1.05  # on a swing, as responses are sampled and a model may be sized for other outputs
 _DIE_SAMPLES = 9  # nodes that stand for the dies; the correction moves them all nearly alike
 _REFINEMENTS = 4
 
@@ -37,18 +37,14 @@ def loop_margins(board: Board) -> Margins | None:
 
     Of several crossings, this is the one with the least margin. Raises `UnstableError`.
     """
-    buck = board.compensated().regulator
-    if not buck or not buck.compensator:
+    board = board.compensated()
+    if not (buck := board.regulator) or not buck.compensator:
         return None
-    network = (
-        board.model_copy(update={"regulator": buck})
-        .with_meshes(lambda mesh: min(mesh, _MARGIN_MESH))
-        .network()
-    )
+    network = board.with_meshes(lambda mesh: min(mesh, _MARGIN_MESH)).network()
     assert network.regulator
     circuit, loop = network.circuit, network.regulator
     corners = [*buck.compensator.zeros, *buck.compensator.poles]
-    # The first port is a volt added to the demand. The second, unused, shows the board's time scales.
+    # The first port is a volt added to the demand. The second only sets the model's time scales.
     ports = np.column_stack([np.arange(circuit.unknowns) == loop.demand, network.uniform_map])
     system, volt = System(circuit, sparse.csc_array(ports), np.array([loop.command])), np.eye(2)[0]
     swing = Excitation.of(-volt, volt, 10 * max(corners) * volt, 1e6 / min(corners))
@@ -77,9 +73,7 @@ def always_linear(problem: Problem, low: Floats, high: Floats, model: Model | No
         return True
     model = model or _rough_model(problem, low, high)
     middle = model.basis @ model.static @ (low + high) / 2
-    swing = _GUARD * _total_variation(model) @ (high - low) / 2 + model.error
-    least, most = _limits(loop)
-    return bool(((middle - swing > least) & (middle + swing < most)).all())
+    return _within(loop, middle, _total_variation(model) @ (high - low) / 2 + model.error)
 
 
 def stays_linear(problem: Problem, model: Model | None = None) -> bool:
@@ -87,16 +81,13 @@ def stays_linear(problem: Problem, model: Model | None = None) -> bool:
     low, high, _ = problem.drive.limits
     if not (loop := problem.network.regulator):
         return True
-    if model and always_linear(problem, low, high, model):
+    model = model or _rough_model(problem, low, high)
+    if always_linear(problem, low, high, model):
         return True
-    rough = _rough_model(problem, low, high)
-    if always_linear(problem, low, high, rough):
-        return True
-    found = Search(March(rough, problem.drive), _ROUGH).envelope(
-        np.array([0, problem.drive.duration])
-    )
-    (above, below), (least, most) = found.by_phase.max(axis=0) + found.error, _limits(loop)
-    return bool(((-below > least) & (above < most)).all())
+    search = Search(March(model, problem.drive), _ROUGH)
+    found = search.envelope(np.array([0, problem.drive.duration]))
+    above, below = found.by_phase.max(axis=0)
+    return _within(loop, (above - below) / 2, (above + below) / 2 + found.error)
 
 
 def limited(
@@ -126,7 +117,7 @@ def limited(
     load = Excitation.of(
         np.append(low, -reach), np.append(high, reach), np.append(slew, reach * 1e7), drive.duration
     )
-    residual, previous, error = _ROUGH, None, np.inf
+    residual, previous, error = _FIRST_RESIDUAL, None, np.inf
     for _ in range(_REFINEMENTS + 1):
         model = reduce(small, load, residual).model
         _check_start(model, problem, loop)
@@ -134,7 +125,8 @@ def limited(
         stray = (1 if previous else 2) * tolerance / (4 * gain)
         correction = solve_correction(model, drive, _limits(loop), residual, stray, advance)
         if previous:
-            error = gain * (_distance(correction, previous) + stray)
+            apart = max(correction.strays_from(previous), previous.strays_from(correction))
+            error = gain * (apart + stray)
             if error <= tolerance:
                 break
         previous, residual = correction, residual / 4
@@ -153,6 +145,11 @@ def limited(
 def _limits(loop: Control) -> tuple[Floats, Floats]:
     least, most = loop.demand_range
     return np.array([least, -loop.heading_limit]), np.array([most, loop.heading_limit])
+
+
+def _within(loop: Control, middle: Floats, swing: Floats) -> bool:
+    least, most = _limits(loop)
+    return bool(((middle - _GUARD * swing > least) & (middle + _GUARD * swing < most)).all())
 
 
 def _rough_model(problem: Problem, low: Floats, high: Floats) -> Model:
@@ -189,20 +186,3 @@ def _total_variation(model: Model) -> Floats:
     jump = static + (shape @ model.gain).real
     ringing = (abs(shape) * rings * rates / -poles.real) @ abs(model.gain)
     return np.asarray(abs(jump) + abs(np.diff(response, axis=1)).sum(axis=1) + ringing)
-
-
-def _distance(one: Correction, other: Correction) -> float:
-    """Return the largest difference between two corrections, in volts."""
-    starts = np.union1d(one.start, other.start)
-    worst = 0.0
-    for start, stop in pairwise([*starts[:: 2**14], np.inf]):
-        (time, volts), (other_time, other_volts) = (
-            correction.corners(start, stop) if correction.start.size else (np.zeros(1),) * 2
-            for correction in (one, other)
-        )
-        at = np.append(time, other_time)
-        at = at[(at >= 0) & (at <= stop - start)]
-        worst = max(
-            worst, abs(np.interp(at, time, volts) - np.interp(at, other_time, other_volts)).max()
-        )
-    return float(worst)

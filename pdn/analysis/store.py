@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import h5py
@@ -32,7 +33,7 @@ _SCALARS = (
     *("replay_error", "refined_change", "tolerance", "engine", "edge_time"),
     *("crossover", "phase_margin"),
 )
-_OPTIONAL = dict.fromkeys(("refined_change", "crossover", "phase_margin"))
+_OPTIONAL: dict[str, Any] = dict.fromkeys(("refined_change", "crossover", "phase_margin"))
 _DERIVED = "droop", "overshoot", "static_drop", "duration", "edges", "die_nodes"
 _WORST = "worst_droop", "worst_overshoot"
 _PHASE_UNITS = {

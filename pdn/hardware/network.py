@@ -56,11 +56,11 @@ class Control:
     command: int  # V, the compensator's output
     demand: int  # V, the switch node above the set point, before the correction
     current: int  # A, out of all phases
-    heading: int  # V, the current that the demand is heading for, scaled to move one for one with it
+    heading: int  # V, where the demand is taking the current, scaled to move one for one with it
     set_point: float  # V
     input_voltage: float  # V
     max_duty: float
-    heading_limit: float  # V, either way: the current limit on that scale; infinite if there is none
+    heading_limit: float  # V, either way: the current limit on that scale, or infinite
 
     @property
     def demand_range(self) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pdn.arrays import Floats, Ints
+from pdn.arrays import Array, Floats, Ints
 from pdn.load.drive import Drive
 from pdn.load.edges import UNLIKE, Edges
 
@@ -31,6 +31,26 @@ class Correction:
         rows = np.arange(count.sum()) + np.repeat(self.first[near] - count.cumsum() + count, count)
         time = np.repeat(self.start[near] - start, count) + self.offset[rows]
         return np.maximum.accumulate(time), self.volts[rows]
+
+    def take(self, events: Array) -> "Correction":
+        return replace(
+            self, start=self.start[events], first=self.first[events], count=self.count[events]
+        )
+
+    def strays_from(self, other: "Correction") -> float:
+        """Return the most that a corner differs from another correction for the same load."""
+        if not (self.start.size and other.start.size):
+            return float(abs(self.volts).max(initial=0))
+        match = np.searchsorted(other.start[:-1], self.start)
+        shared = other.start[match] == self.start
+        pairs = self.first * (other.volts.size + 1) + shared * (other.first[match] + 1)
+        unlike = np.sort(np.unique(pairs, return_index=True)[1])
+        mine, theirs = self.take(unlike), other.take(match[unlike])
+        time, volts = mine.corners(0, np.inf)
+        ends = theirs.start + theirs.offset[theirs.first + theirs.count - 1]
+        time = np.minimum(time, np.repeat(ends, mine.count))
+        there = np.interp(time, *theirs.corners(0, np.inf)) * np.repeat(shared[unlike], mine.count)
+        return float(abs(volts - there).max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,10 +99,8 @@ class CorrectedDrive(Drive):
         short = load.condensed(memory + unsettled * period, keep)
         if short is load:
             return self
-        kept = repeat < short.runs["repeat"][run]
-        start = (events.start - load.run_start[run] + short.run_start[run])[kept]
-        fewer = replace(events, start=start, first=events.first[kept], count=events.count[kept])
-        return replace(self, load=short, correction=fewer)
+        moved = replace(events, start=events.start - load.run_start[run] + short.run_start[run])
+        return replace(self, load=short, correction=moved.take(repeat < short.runs["repeat"][run]))
 
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         for chunk in super().edges(start, stop):
