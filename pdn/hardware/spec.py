@@ -176,7 +176,7 @@ class Board(Spec):
             _check_sense(regulator.sense, stack, self.stage_names)
         if (regulator.input_voltage or np.inf) * (regulator.max_duty or 1) <= self.set_point:
             raise InputError(
-                "regulator.input_voltage: times max_duty, it must exceed the set point"
+                "regulator.input_voltage: too low for the set point; raise it or max_duty"
             )
 
     def _check_supply(self, stack: tuple[Placed, ...]) -> None:
