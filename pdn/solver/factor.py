@@ -1,90 +1,149 @@
 """Sparse factorisation of a circuit's nodal matrix."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import qdldl
 from scipy import sparse
 
 from pdn.arrays import Array, Floats, Ints, Sparse
+from pdn.circuit.branches import Circuit
 from pdn.errors import InputError
-from pdn.solver._triangular import Triangles, solve_inner, solve_one
+from pdn.solver._lanes import LANES, aligned
+from pdn.solver._triangular import Incidence, Panels, factorise, list_rows, solve
+from pdn.solver.ordering import elimination_order
 
-MAX_BORDER = 24  # past this many unsymmetric unknowns, a general LU is cheaper
 _SINGULAR = "the circuit has no unique solution; look for a node with no DC path or a shorted loop"
+
+
+class Slots(NamedTuple):
+    """Where a circuit is in the vector that the factors work on.
+
+    Every branch runs between two slots. Ground has slots of its own, and so has each end that is a
+    weighted sum of nodes. These come first, and their panels share them out and sum them up.
+    """
+
+    unknown: Array  # (unknowns,)
+    ends: Array  # (branches that store energy, 2)
 
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A real matrix, factored once and solved many times."""
+    """A circuit's real nodal matrix, factored once and solved many times."""
 
-    triangles: Triangles
-    rows: Ints  # the equation at each pivot
-    columns: Ints  # the unknown at each pivot
+    lower: Panels
+    border: Floats  # the inverse of the dense block that is eliminated last
+    upper: Panels  # transposed; the same as `lower` for a Cholesky factor
+    rows: Slots  # of the equations
+    columns: Slots  # of the unknowns
 
     @classmethod
-    def of(cls, matrix: Sparse, unsymmetric: Sparse) -> "Factor":
-        """Factor a matrix that is positive definite but for the entries of `unsymmetric`.
+    def of(cls, circuit: Circuit, admittance: Floats) -> "Factor":
+        """Factor `circuit.nodal_matrix(admittance)`.
 
-        A few controlled sources, such as a regulator loop, become a dense border, so that the mesh
-        keeps its LDL' form.
+        The unknowns of a few controlled sources, such as a regulator loop, become a dense border,
+        so that the mesh keeps its Cholesky form. Anything else goes to a pivoted LU.
         """
-        border = _cover(unsymmetric)
-        if border is None or border.size == matrix.shape[0]:
-            return cls._general(matrix)
-        inner = np.delete(np.arange(matrix.shape[0]), border)
-        matrix = sparse.csc_array(matrix)
-        core = matrix[:, inner][inner] if border.size else matrix
-        if border.size and not (core.diagonal() > 0).all():
-            return cls._general(matrix)
-        try:
-            lower, pivot, order = qdldl.Solver(sparse.triu(core, format="csc"), True).factors()
-        except (RuntimeError, ValueError):
-            return cls._general(matrix)
-        if not (pivot > 1e-13 * core.diagonal()[order]).all():
-            return cls._general(matrix)
-        inner = inner[order]
-        triangles = _triangles(_compressed(lower), _compressed(lower), pivot)
-        if border.size:
-            rows, columns = matrix[border].toarray(), matrix[:, border].toarray()
-            response = np.ascontiguousarray(columns[inner])
-            solve_inner(triangles, response)
-            try:
-                inverse = np.linalg.inv(columns[border] - rows[:, inner] @ response)
-            except np.linalg.LinAlgError as error:
-                raise InputError(_SINGULAR) from error
-            triangles = triangles._replace(
-                border_rows=np.ascontiguousarray(rows[:, inner]),
-                border_inverse=inverse,
-                border_response=np.ascontiguousarray(response.T),
-            )
-        order = np.append(inner, border)
-        return cls(triangles, order, order)
+        if circuit not in _PATTERNS:
+            border = np.union1d(*circuit.controlled.nonzero())
+            few = border.size <= 24 + circuit.unknowns**0.5
+            _PATTERNS[circuit] = _Pattern(circuit, border) if few else None
+        pattern = _PATTERNS[circuit]
+        return (pattern and pattern.factor(admittance)) or _general(circuit, admittance)
 
-    @classmethod
-    def _general(cls, matrix: Sparse) -> "Factor":
-        lu = pivoted(matrix)
-        pivot = lu.U.diagonal()
-        upper = sparse.triu(sparse.diags_array(1 / pivot) @ lu.U, 1, format="csr")
-        lower = sparse.tril(lu.L, -1, format="csc")
-        triangles = _triangles(_compressed(lower), _compressed(upper), pivot)
-        return cls(triangles, np.argsort(lu.perm_r), np.argsort(lu.perm_c))
+    @property
+    def slots(self) -> int:
+        return (self.lower.start.size - 1) * LANES + 2 * len(self.border)
 
     def solve(self, rhs: Floats) -> Floats:
         """Solve for a vector, or for each column of a matrix."""
-        x, triangles = np.asarray(rhs, dtype=float).take(self.rows, axis=0), self.triangles
-        if x.size == len(x):
-            solve_one(triangles, x.reshape(-1))
-        else:
-            solve_inner(triangles, x)
-            if border := len(triangles.border_inverse):
-                residual = x[-border:] - triangles.border_rows @ x[:-border]
-                x[-border:] = triangles.border_inverse @ residual
-                x[:-border] -= triangles.border_response.T @ x[-border:]
-        solution = np.empty_like(x)
-        solution[self.columns] = x
-        return solution
+        cases = rhs.reshape(len(rhs), -1)
+        solution = np.empty(cases.shape)
+        for first in range(0, cases.shape[1], LANES):
+            x, block = aligned(self.slots), cases[:, first : first + LANES]
+            x[self.rows.unknown, : block.shape[1]] = block
+            solve(self.lower, self.border, self.upper, x)
+            solution[:, first : first + LANES] = x[self.columns.unknown, : block.shape[1]]
+        return solution.reshape(rhs.shape)
+
+
+class _Pattern:
+    """All that the Cholesky factors of one circuit have in common."""
+
+    def __init__(self, circuit: Circuit, border: Ints) -> None:
+        incidence, inner = circuit.incidence.tocsr(), np.delete(np.arange(circuit.unknowns), border)
+        inner = inner[elimination_order(incidence[inner])]
+        self._inner, self._spare = _panel_count(inner.size), -inner.size % LANES
+        panels, place = self._inner + _panel_count(border.size), np.empty(circuit.unknowns, int)
+        place[inner] = np.arange(inner.size)
+        place[border] = self._inner * LANES + np.arange(border.size)
+        self._controlled = circuit.controlled[border][:, border].toarray()
+
+        incidence = circuit.incidence
+        shape = panels * LANES, incidence.shape[1]
+        entries = incidence.data, place[incidence.indices], incidence.indptr
+        by_node = sparse.csc_array(entries, shape=shape).tocsr()
+        by_branch = by_node.tocsc()
+        self._incidence = [
+            Incidence(m.indptr.astype(np.uint64), m.indices.astype(np.uint32), m.data)
+            for m in (by_node, by_branch)
+        ]
+        lowest = np.append(by_branch.indices, 0)[by_branch.indptr[:-1]].astype(np.int64) // LANES
+        graph = by_node.indptr.astype(np.int64), by_node.indices.astype(np.int64), lowest
+        start = np.zeros(panels + 1, np.int64)
+        list_rows(*graph, np.full((panels, 2), shape[0]), start[1:], np.empty(0, np.uint32))
+        start = start.cumsum()
+        self._start, self._row = start.astype(np.uint64), np.empty(start[-1], np.uint32)
+        list_rows(*graph, np.full((panels, 2), shape[0]), start, self._row)
+
+        self._slots, self._taps = _wired(circuit, place)
+        self._indices = _joined(self._taps, self._start[: self._inner + 1], self._row)
+
+    def factor(self, admittance: Floats) -> Factor | None:
+        """Return None if the matrix is not safely positive definite."""
+        taps, panels = len(self._taps.values), self._start.size - 1
+        values = aligned(taps + self._row.size)
+        values[:taps] = self._taps.values
+        factor = Panels(self._start, self._row, values[taps:])
+        spare = np.arange(LANES - self._spare, LANES)  # columns that fill up the last inner panel
+        factor.values[int(self._start[self._inner - 1]) + spare, spare] = 1
+        space = np.full((panels, 3), -1), np.empty(panels * LANES, np.uint32), aligned(3 * LANES)
+        done = 0
+        while 0 <= done < panels:
+            done = factorise(*self._incidence, admittance, factor, self._inner, done, *space)
+        if done < 0 or (border := self._border(factor, admittance)) is None:
+            return None
+        lower = Panels(*self._indices, values)
+        return Factor(lower, border, lower, self._slots, self._slots)
+
+    def _border(self, factor: Panels, admittance: Floats) -> Floats | None:
+        size, first = len(self._controlled), self._inner * LANES
+        if not size:
+            return self._controlled
+        schur = np.zeros((size + LANES, size + LANES))
+        for p in range(self._inner, factor.start.size - 1):
+            own, column = slice(factor.start[p], factor.start[p + 1]), p * LANES - first
+            schur[factor.row[own] - first, column : column + LANES] = factor.values[own]
+        schur = (np.tril(schur) + np.tril(schur, -1).T)[:size, :size]
+        try:
+            inverse = np.linalg.inv(schur + self._controlled)
+        except np.linalg.LinAlgError:
+            return None
+        # If rounding in any entry could move the answer much, pivoting must judge the circuit.
+        start, branch, weight = self._incidence[0]
+        own = slice(start[first], None)
+        node = np.repeat(np.arange(size), np.diff(start[first : first + size + 1]).astype(int))
+        sizes = np.diag(np.bincount(node, abs(admittance[branch[own]]) * weight[own] ** 2, size))
+        return inverse if (abs(inverse).T * (sizes + abs(self._controlled))).sum() < 1e8 else None
+
+
+_PATTERNS: WeakKeyDictionary[Circuit, _Pattern | None] = WeakKeyDictionary()
+
+
+def storing(circuit: Circuit) -> Ints:
+    """Return the branches that store energy. The others need no work in a time step."""
+    return np.flatnonzero((circuit.inductance != 0) | (circuit.elastance != 0))
 
 
 def pivoted(matrix: Sparse) -> Any:
@@ -97,27 +156,64 @@ def pivoted(matrix: Sparse) -> Any:
         raise InputError(_SINGULAR) from error
 
 
-def _cover(entries: Sparse) -> Ints | None:
-    """Return a few unknowns whose rows and columns hold every entry, if a few do."""
-    rows, columns = entries.nonzero()
-    chosen: list[int] = []
-    while rows.size:
-        if len(chosen) == MAX_BORDER:
-            return None
-        chosen.append(int(np.bincount(np.append(rows, columns)).argmax()))
-        left = (rows != chosen[-1]) & (columns != chosen[-1])
-        rows, columns = rows[left], columns[left]
-    # Unknowns at the far end of an entry join too while there is room: on their own they may
-    # have no branch, and so no pivot.
-    touched = np.union1d(*entries.nonzero())
-    return (touched if touched.size <= MAX_BORDER else np.array(chosen)).astype(np.int64)
+def _general(circuit: Circuit, admittance: Floats) -> Factor:
+    lu, sides = pivoted(circuit.nodal_matrix(admittance)), []
+    spare = sparse.eye_array(-circuit.unknowns % LANES)
+    for triangle, place in ((lu.L, lu.perm_r), (lu.U.T, lu.perm_c)):
+        start, row, values = _panels(sparse.block_diag([sparse.coo_array(triangle), spare]))
+        top = start[:-1, None].astype(np.int64) + np.arange(LANES)
+        inverse = np.zeros((len(top), LANES, LANES))
+        for k in range(LANES):
+            known = np.einsum("pj,pji->pi", values[top[:, k]], inverse)
+            inverse[:, k] = (np.eye(LANES)[k] - known) / values[top[:, k], k, None]
+        counts = np.diff(start).astype(np.int64)
+        values = -sum(values[:, [k]] * inverse[:, k].repeat(counts, 0) for k in range(LANES))
+        values[top] = inverse
+        slots, taps = _wired(circuit, place)
+        sides.append((Panels(*_joined(taps, start, row), np.vstack([taps.values, values])), slots))
+    (lower, rows), (upper, columns) = sides
+    return Factor(lower, np.empty((0, 0)), upper, rows, columns)
 
 
-def _compressed(matrix: Sparse) -> tuple[Array, Array, Floats]:
-    # Unsigned indices spare numba its check for negative ones.
-    return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
+def _wired(circuit: Circuit, place: Ints) -> tuple[Slots, Panels]:
+    """Give each branch two slots, given each unknown's place in the order of elimination."""
+    entries = circuit.incidence[:, storing(circuit)].tocoo()
+    count, branch, weight = entries.shape[1], entries.col, entries.data
+    plain = np.full((2, count), -1)  # the entry that is each end by itself
+    plain[0, branch[weight == 1]] = np.flatnonzero(weight == 1)
+    rest = plain[0, branch] != np.arange(branch.size)
+    alone = rest & (weight == -1) & (np.bincount(branch[rest], minlength=count) == 1)[branch]
+    plain[1, branch[alone]] = np.flatnonzero(alone)
+    rest &= ~alone
+    tapped = np.bincount(branch[rest], minlength=count) > 0
+    tap = LANES + tapped.cumsum() - 1
+    first = (1 + _panel_count(tapped.sum())) * LANES
+    unknown = first + place
+    slot = unknown[entries.row]
+    # Branches take turns at the ground slots, so that none waits for the one before.
+    ends = np.where(plain < 0, np.arange(count) % LANES, np.append(slot, 0)[plain])
+    ends[1, tapped] = tap[tapped]
+    shape = first + place.max(initial=0) + 1, first
+    taps = _panels(sparse.coo_array((-weight[rest], (slot[rest], tap[branch[rest]])), shape=shape))
+    return Slots(unknown.astype(np.uint32), ends.T.astype(np.uint32, order="C")), taps
 
 
-def _triangles(lower: tuple[Array, ...], upper: tuple[Array, ...], pivot: Floats) -> Triangles:
-    none = np.empty((0, pivot.size))
-    return Triangles._make((*lower, *upper, 1 / pivot, none, np.empty((0, 0)), none))
+def _panels(matrix: Sparse) -> Panels:
+    """Convert a coo matrix whose width is a whole number of panels."""
+    height, width = matrix.shape
+    panel, lane = np.divmod(matrix.col.astype(np.int64), LANES)
+    keys, entry = np.unique(panel * height + matrix.row, return_inverse=True)
+    values = np.zeros((keys.size, LANES))
+    values[entry, lane] = matrix.data
+    start = np.searchsorted(keys, height * np.arange(width // LANES + 1))
+    return Panels(start.astype(np.uint64), (keys % height).astype(np.uint32), values)
+
+
+def _joined(taps: Panels, start: Array, row: Array) -> tuple[Array, Array]:
+    """Return the indices of the taps' panels followed by a factor's."""
+    first = (taps.start.size - 1) * LANES
+    return np.append(taps.start[:-1], taps.start[-1] + start), np.append(taps.row, first + row)
+
+
+def _panel_count(columns: int) -> int:
+    return int(columns + LANES - 1) // LANES

@@ -1,13 +1,17 @@
 """One-off solves on the full mesh: at DC, at a frequency, and over one implicit step."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pdn.arrays import Complexes, Floats
+from pdn.arrays import Complexes, Floats, Ints
 from pdn.circuit.branches import Circuit
-from pdn.solver.factor import Factor, pivoted
+from pdn.solver._lanes import LANES, aligned
+from pdn.solver._step import Companion, exchange
+from pdn.solver._triangular import solve
+from pdn.solver.factor import Factor, pivoted, storing
 
 
 class Solution(NamedTuple):
@@ -23,14 +27,17 @@ def operating_point(circuit: Circuit, injected: Floats) -> Solution:
     ideal = np.flatnonzero(conducts & (circuit.resistance == 0))
     conductance = np.zeros_like(circuit.resistance)
     np.divide(1, circuit.resistance, out=conductance, where=conducts & (circuit.resistance != 0))
-    matrix, unsymmetric = circuit.nodal_matrix(conductance), circuit.controlled
+    extended = circuit
     if ideal.size:  # an ideal inductor is a short at DC, so its current is an unknown
-        shorts = circuit.incidence[:, ideal]
-        matrix = sparse.block_array([[matrix, shorts], [shorts.T, None]])
-        unsymmetric = sparse.block_array([[unsymmetric, shorts], [shorts.T, None]])
+        shorts, none = circuit.incidence[:, ideal], sparse.csc_array((ideal.size, conducts.size))
+        extended = replace(
+            circuit,
+            incidence=sparse.vstack([circuit.incidence, none], "csc"),
+            controlled=sparse.block_array([[circuit.controlled, shorts], [shorts.T, None]]).tocsr(),
+        )
     rhs = injected.reshape(len(injected), -1)
     rhs = np.vstack([rhs, np.zeros((ideal.size, rhs.shape[1]))])
-    voltage, through = np.split(Factor.of(matrix, unsymmetric).solve(rhs), [circuit.unknowns])
+    voltage, through = np.split(Factor.of(extended, conductance).solve(rhs), [circuit.unknowns])
     across = circuit.incidence.T @ voltage
     current = conductance[:, None] * across
     current[ideal] = through
@@ -53,17 +60,31 @@ class Implicit:
     def __init__(self, circuit: Circuit, rate: float) -> None:
         self.circuit, self.rate = circuit, rate
         self.admittance = circuit.admittance(rate)
-        self.factor = Factor.of(circuit.nodal_matrix(self.admittance), circuit.controlled)
+        self.factor, stores = Factor.of(circuit, self.admittance), storing(circuit)
+        values = self.admittance, rate * circuit.inductance, circuit.elastance / rate
+        ends = self.factor.rows.ends, self.factor.columns.ends
+        self.companion = Companion(*ends, np.column_stack([value[stores] for value in values]))
 
     def relax(self, state: Floats) -> Solution:
         """Step each column of `state`, (states, cases), with no current injected."""
-        circuit, split = self.circuit, self.circuit.inductors.size
-        coils, caps = circuit.inductors, circuit.capacitors
-        push = np.zeros((self.admittance.size, state.shape[1]))
-        push[coils] = (self.rate * circuit.inductance[coils])[:, None] * state[:split]
-        push[caps] -= state[split:]
-        push *= self.admittance[:, None]
-        voltage = self.factor.solve(-(circuit.incidence @ push))
-        current = self.admittance[:, None] * (circuit.incidence.T @ voltage) + push
-        charged = state[split:] + (circuit.elastance[caps] / self.rate)[:, None] * current[caps]
-        return Solution(voltage, np.vstack([current[coils], charged]))
+        every = np.arange(self.circuit.unknowns)
+        voltage, rows = self.relax_rows(state.T, np.ones(len(state)), every)
+        return Solution(voltage, rows.T)
+
+    def relax_rows(self, rows: Floats, scale: Floats, probes: Ints) -> tuple[Floats, Floats]:
+        """The same for `rows`, (cases, states), which hold each state times its `scale`.
+
+        Return the voltages of the unknowns `probes`, (probes, cases), and the new rows.
+        """
+        factor, rows = self.factor, np.ascontiguousarray(rows, dtype=float)
+        voltage, stepped = np.zeros((probes.size, len(rows))), np.empty(rows.shape)
+        x, slots = aligned(factor.slots), factor.columns.unknown[probes]
+        for first in range(0, len(rows) if rows.size else 0, LANES):
+            cases = slice(first, first + LANES)
+            given = self.companion, scale, self.circuit.inductors.size, rows[cases].ravel(), x
+            x[:] = 0
+            exchange(*given, np.empty(0))
+            solve(factor.lower, factor.border, factor.upper, x)
+            exchange(*given, stepped[cases].ravel())
+            voltage[:, cases] = x.take(slots, axis=0)[:, : len(rows) - first]
+        return voltage, stepped

@@ -9,8 +9,9 @@ from scipy import sparse
 
 from pdn.arrays import Floats, Ints, Sparse
 from pdn.circuit.branches import Circuit
-from pdn.solver._step import GAMMA, Companion, run_steps
-from pdn.solver._triangular import Triangles
+from pdn.solver._lanes import LANES, aligned
+from pdn.solver._step import GAMMA, Companion, Ports, run_steps
+from pdn.solver.factor import Factor, storing
 from pdn.solver.solves import Implicit, Solution
 
 STEP_SIZES = 12  # how many factorisations a run may need
@@ -32,17 +33,17 @@ class Stepper:
         """`inputs` is (unknowns, ports), and `probes` lists the unknowns to report."""
         self._circuit, self._inputs = circuit, sparse.coo_array(inputs)
         self._probes, self._damped = probes, damped
-        self._current, self._charge = np.zeros((2, circuit.resistance.size))
-        self._current[circuit.inductors] = start.state[: circuit.inductors.size]
-        self._charge[circuit.capacitors] = start.state[circuit.inductors.size :]
+        stores = storing(circuit)
+        self._held = np.array([circuit.inductance[stores], circuit.elastance[stores]]) != 0
+        self._state = np.zeros((stores.size, 2))
+        self._state.T[self._held] = start.state
         self._latest = start.voltage[probes]
         self._at = lru_cache(max(STEP_SIZES + 1, 2**18 // (circuit.unknowns + 64)))(self._companion)
 
     @property
     def state(self) -> Floats:
         """Inductor currents, then capacitor voltages, after the latest step."""
-        circuit = self._circuit
-        return np.append(self._current[circuit.inductors], self._charge[circuit.capacitors])
+        return np.asarray(self._state.T[self._held])
 
     def run(
         self, time: Floats, amperes: Callable[[Floats], Floats]
@@ -57,34 +58,23 @@ class Stepper:
         changes = np.flatnonzero(np.abs(np.diff(steps)) > blur) + 1
         most = max(_CHUNK_VALUES // max(self._circuit.unknowns, self._inputs.shape[1]), 4)
         for first, last in pairwise([0, *changes, steps.size]):
-            factors, mesh = self._at(_rounded((time[last] - time[first]) / (last - first)))
+            factor, mesh, ports = self._at(_rounded((time[last] - time[first]) / (last - first)))
+            fixed = factor.lower, factor.border, factor.upper, mesh, ports, self._damped
+            x, pushed = (aligned(factor.slots // LANES + 1).ravel() for _ in range(2))
             for begin in range(first, last, most):
                 chunk = time[begin : min(begin + most, last) + 1]
                 out = np.empty((chunk.size, self._probes.size))
                 out[0] = self._latest
                 load = np.ascontiguousarray(amperes(chunk), dtype=float)
-                run_steps(factors, mesh, self._damped, self._current, self._charge, load, out)
+                run_steps(*fixed, self._state, x, pushed, load, out)
                 self._latest = out[-1].copy()
                 yield chunk, out
 
-    def _companion(self, step: float) -> tuple[Triangles, Companion]:
-        circuit, inputs = self._circuit, self._inputs
-        implicit = Implicit(circuit, 1 / (step * (GAMMA if self._damped else 0.5)))
-        factor = implicit.factor
-        row, column = (np.argsort(at).astype(np.uint32) for at in (factor.rows, factor.columns))
-        return factor.triangles, Companion(
-            circuit.incidence.indptr.astype(np.uint64),
-            row[circuit.incidence.indices],
-            column[circuit.incidence.indices],
-            circuit.incidence.data,
-            implicit.admittance,
-            implicit.rate * circuit.inductance,
-            circuit.elastance / implicit.rate,
-            row[inputs.row],
-            inputs.col.astype(np.uint32),
-            inputs.data.astype(float),
-            column[self._probes],
-        )
+    def _companion(self, step: float) -> tuple[Factor, Companion, Ports]:
+        implicit = Implicit(self._circuit, 1 / (step * (GAMMA if self._damped else 0.5)))
+        factor, inputs = implicit.factor, self._inputs
+        entries = factor.rows.unknown[inputs.row], inputs.col.astype(np.uint32), inputs.data * 1.0
+        return factor, implicit.companion, Ports(*entries, factor.columns.unknown[self._probes])
 
 
 def time_grid(corners: Floats, longest: float) -> Floats:

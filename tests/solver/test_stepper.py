@@ -55,7 +55,7 @@ def test_factors_solve_with_any_number_of_controlled_sources(seed, count):
     gains = rng.normal(size=count), tuple(rng.integers(size, size=(2, count)))
     circuit = replace(circuit, controlled=sparse.csr_array(gains, shape=(size, size)))
     matrix, rhs = circuit.nodal_matrix(circuit.admittance(1e8)), rng.normal(size=(size, 3))
-    factor = Factor.of(matrix, circuit.controlled)
+    factor = Factor.of(circuit, circuit.admittance(1e8))
     assert matrix @ factor.solve(rhs) == pytest.approx(rhs, abs=1e-9)
     assert matrix @ factor.solve(rhs[:, 0]) == pytest.approx(rhs[:, 0], abs=1e-9)
 
