@@ -58,7 +58,7 @@ class Excitation(NamedTuple):
     def of(
         cls, low: Floats, high: Floats, slew: Floats, duration: float, spacing: float = 0.0
     ) -> "Excitation":
-        """Cover every load within port limits (A, A/s) whose edges start `spacing` or more apart."""
+        """Cover every load within port limits (A, A/s) whose edges are `spacing` or more apart."""
         half, largest = (high - low) / 2, np.maximum(high, -low)
         tau = min(half.sum() / slew.sum(), duration) if slew.any() else duration
         if spacing < 2 * tau * (1 - 1e-6) or not slew.any():

@@ -50,7 +50,7 @@ def every_instant(march, start, stop, count):
 def test_the_reduced_model_matches_matrix_exponentials_within_its_error(options):
     system, march = marched(3, random_program(3, channels=2, tokens=2, layers=1, **options), side=5)
     time = np.linspace(0, march.drive.duration, 41)
-    exact = exact_response(*vars(system).values(), *march.drive.points(), time)
+    exact = exact_response(system.circuit, system.inputs, system.probes, *march.drive.points(), time)
     assert abs(march.model.volts(*march.at(time)) - exact).max() <= march.model.error <= 7e-5
 
 
