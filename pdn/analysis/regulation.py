@@ -71,7 +71,7 @@ def always_linear(problem: Problem, low: Floats, high: Floats, model: Model | No
     """
     if not (loop := problem.network.regulator):
         return True
-    model = model or _rough_model(problem, low, high)
+    model = model or rough_model(problem, low, high)
     middle = model.basis @ model.static @ (low + high) / 2
     return _within(loop, middle, _total_variation(model) @ (high - low) / 2 + model.error)
 
@@ -81,13 +81,18 @@ def stays_linear(problem: Problem, model: Model | None = None) -> bool:
     low, high, _ = problem.drive.limits
     if not (loop := problem.network.regulator):
         return True
-    model = model or _rough_model(problem, low, high)
+    model = model or rough_model(problem, low, high)
     if always_linear(problem, low, high, model):
         return True
     search = Search(March(model, problem.drive), _ROUGH)
     found = search.envelope(np.array([0, problem.drive.duration]))
-    above, below = found.by_phase.max(axis=0)
-    return _within(loop, (above - below) / 2, (above + below) / 2 + found.error)
+    return within_limits(loop, found.by_phase.max(axis=0) + found.error)
+
+
+def within_limits(loop: Control, extremes: Floats) -> bool:
+    """Judge the watched signals by their largest values, and then their largest negatives."""
+    above, below = extremes
+    return _within(loop, (above - below) / 2, (above + below) / 2)
 
 
 def limited(
@@ -152,7 +157,8 @@ def _within(loop: Control, middle: Floats, swing: Floats) -> bool:
     return bool(((middle - _GUARD * swing > least) & (middle + _GUARD * swing < most)).all())
 
 
-def _rough_model(problem: Problem, low: Floats, high: Floats) -> Model:
+def rough_model(problem: Problem, low: Floats, high: Floats) -> Model:
+    """Return a small model of the watched signals alone."""
     system, drive = problem.system, problem.drive
     # The loop filters whatever is much faster than itself, so the edge time hardly matters.
     load = Excitation.of(low, high, np.maximum(drive.limits[2], (high - low) * 1e7), drive.duration)

@@ -16,6 +16,7 @@ from pdn.text import columns, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Section = str | Sequence[Sequence[str]]  # a paragraph, or a table with its headings first
 
@@ -38,6 +39,10 @@ class Tabulated(ABC):
     @abstractmethod
     def plot(self, ax: "Axes | None" = None) -> "Axes": ...
 
+    def draw(self, figure: "Figure") -> None:
+        """Fill an empty figure with the picture that `--plot` saves."""
+        self.plot(figure.subplots())
+
     def save(self, path: str | Path) -> None:
         """Write the result as HDF5, or its table alone if the name ends in .csv."""
         table = {name: [getattr(row, name) for row in self.rows()] for name in self.units}
@@ -53,7 +58,7 @@ class Tabulated(ABC):
             from pdn.plots.style import save
 
             figure = Figure(figsize=(9, 6), layout="constrained")
-            self.plot(figure.subplots())
+            self.draw(figure)
             save(figure, plot)
 
     @classmethod

@@ -59,6 +59,11 @@ def settings(args: Namespace) -> dict[str, Any]:
     return changes
 
 
+def picked(args: Namespace, names: str) -> dict[str, Any]:
+    """Return those of the space-separated options that were given, as keyword arguments."""
+    return {name: value for name in names.split() if (value := getattr(args, name)) is not None}
+
+
 def show(result: Result, args: Namespace) -> None:
     print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
 

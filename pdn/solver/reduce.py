@@ -105,9 +105,7 @@ def _converge(
     previous, best_order, best = None, 0, np.inf
     for projection in krylov.rounds():
         modes, vectors = diagonalise(projection)
-        if not modes.stable and (krylov.complete or _same_growth(modes, previous)):
-            pole = modes.poles[modes.poles.real.argmax()]
-            raise UnstableError(f"it oscillates at {abs(pole.imag) / (2 * np.pi):.3g} Hz and grows")
+        check_growth(modes, previous, krylov.complete)
         if krylov.complete:
             return _separated(projection, modes, vectors, krylov.outputs, load)
         if previous is not None:
@@ -139,10 +137,12 @@ def _where_wrong(change: Modes, outputs: Floats, load: Excitation) -> Floats:
     return np.asarray(rates[np.searchsorted(share, np.linspace(0.1, 0.9, 5) * share[-1])])
 
 
-def _same_growth(modes: Modes, previous: Modes | None) -> bool:
-    """Tell a real unstable pole, which stays put as the basis grows, from a spurious one."""
-    pole = modes.poles[modes.poles.real.argmax()]
-    return previous is not None and abs(previous.poles - pole).min() < 1e-3 * pole.real
+def check_growth(modes: Modes, previous: Modes | None, exact: bool) -> None:
+    """Raise on a real unstable pole. Unlike a spurious one, it stays put as the basis grows."""
+    if not modes.stable:
+        pole = modes.poles[modes.poles.real.argmax()]
+        if exact or (previous and abs(previous.poles - pole).min() < 1e-3 * pole.real):
+            raise UnstableError(f"it oscillates at {abs(pole.imag) / (2 * np.pi):.3g} Hz and grows")
 
 
 def _separated(

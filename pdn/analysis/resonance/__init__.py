@@ -1,0 +1,1 @@
+"""Impedance, sweeps of cadence, and the worst load within limits."""

@@ -1,0 +1,143 @@
+"""`pdn.impedance`: Z(f) at blocks and points, with its resonances and what makes them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pdn.analysis.problem import block_shares
+from pdn.analysis.provenance import provenance
+from pdn.analysis.resonance import options
+from pdn.analysis.resonance.anatomy import anatomy
+from pdn.analysis.resonance.impedance_result import Impedance, Outline, Resonance, check_suffix
+from pdn.arrays import Floats
+from pdn.errors import InputError, suggest
+from pdn.hardware.network import Network
+from pdn.hardware.spec import Board
+from pdn.load.program import TOTAL
+from pdn.solver.response import TOLERANCE, Response, mismatch
+from pdn.solver.solves import phasors
+from pdn.solver.system import System
+from pdn.text import files_read
+
+MAX_PORTS = 32
+MAX_VALUES = 2**24  # frequencies by pairs of ports
+_POINT = re.compile(r"(?:(.*):)?([^,]+),([^,]+)")
+
+
+def impedance(
+    board: Board | str | Path,
+    *,
+    at: str | Sequence[str] = TOTAL,
+    frequency: options.Range = "100Hz:2GHz",
+    points: int = 1000,
+    target: options.Quantity | Mapping[options.Quantity, options.Quantity] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    plot: str | Path | None = None,
+) -> Impedance:
+    """Compute self and transfer impedance, and find the resonances.
+
+    Parameters
+    ----------
+    board
+        A preset, a TOML file or a `Board`.
+    at
+        The ports: "total", a block, a kind of block, a cluster, a die, or a point such as
+        "12mm,8mm" or "die1:12mm,8mm". A port spreads its current, and averages its voltage.
+    frequency, points
+        A range such as "1kHz:1GHz" and how many points it has, or the frequencies in hertz.
+    target
+        Ohms, or corners such as `{"1MHz": "0.1mOhm", "100MHz": "1mOhm"}` or
+        "1MHz=0.1mOhm,100MHz=1mOhm". They are joined on log axes, and held beyond the ends.
+    settings
+        Keys to change, as in `{"board.die.mesh": 32}`.
+    output, plot
+        Where to write the result (.csv, Touchstone .sNp, or else HDF5) and its picture.
+    """
+    names = tuple(dict.fromkeys([at] if isinstance(at, str) else at))
+    hertz, corners = options.values("frequency", frequency, "Hz", points), _corners(target)
+    if not 1 <= len(names) <= MAX_PORTS or hertz.size * len(names) ** 2 > MAX_VALUES:
+        raise InputError(f"at: give 1 to {MAX_PORTS} ports, and {MAX_VALUES:,} impedances at most")
+    with files_read() as read:
+        spec, _ = options.open_inputs(board, None, settings)
+        network = spec.network()
+    options.check_outputs((output, plot), [*read, *spec.files()])
+    check_suffix(output or "", len(names))
+    ports = np.column_stack([_port(network, name) for name in names])
+    system, band = (
+        System(network.circuit, sparse.csc_array(ports), network.die_nodes),
+        hertz[[0, -1]],
+    )
+    response = Response.of(system, *band)
+
+    peaks, shapes, error = [], [np.empty((0, system.probes.size))], TOLERANCE
+    for port, name in enumerate(names):
+        for centre, q in response.crests(port, *band):
+            voltage = phasors(network.circuit, centre, ports)
+            exact, own = ports.T @ voltage, voltage[:, port]
+            error = max(error, *mismatch(exact[None], response.at(np.array([centre]))))
+            parts = anatomy(network.circuit, centre, ports[:, port], own)
+            peaks.append(Resonance(name, centre, float(abs(exact[port, port])), q, *parts))
+            shapes.append(abs(own[None, system.probes]))
+    matrix = response.at(hertz)
+    result = Impedance(
+        board=spec.name,
+        ports=names,
+        dc_resistance=float(response.resistance[0, 0]),
+        peaks=tuple(peaks),
+        target=corners,
+        error=float(error),
+        dies=tuple(map(Outline.of, network.dies)),
+        inputs=provenance([*read, *spec.files()], board=spec),
+        frequency=hertz,
+        resistance=matrix.real,
+        reactance=matrix.imag,
+        shape=np.vstack(shapes),
+    )
+    result.write(output, plot)
+    return result
+
+
+def _corners(target: Any) -> tuple[tuple[float, float], ...]:
+    """Return the target's corners, as hertz and ohms."""
+    if target is None:
+        return ()
+    if isinstance(target, str) and "=" in target:
+        pairs = [corner.partition("=")[::2] for corner in target.split(",")]
+    else:
+        pairs = list(target.items()) if isinstance(target, Mapping) else [(1.0, target)]
+    corners = (
+        (options.quantity("target", hertz, "Hz"), options.quantity("target", ohms, "Ohm"))
+        for hertz, ohms in pairs
+    )
+    return tuple(sorted(corners, key=lambda corner: corner[0]))
+
+
+def _port(network: Network, name: str) -> Floats:
+    """Return the share of a port's current at each unknown."""
+    dies, wanted = {die.name.casefold(): die for die in network.dies}, name.strip().casefold()
+    labels = [label for b in network.blocks for label in (b.name, b.kind, b.cluster) if label]
+    if wanted in {TOTAL, *map(str.casefold, labels)}:
+        shares = block_shares(network, wanted)
+        return np.asarray(network.block_maps @ shares if shares.any() else network.uniform_map)
+    port = np.zeros(network.circuit.unknowns)
+    if wanted in dies:
+        port[dies[wanted].nodes] = 1 / dies[wanted].nodes.size
+        return port
+    if not (point := _POINT.fullmatch(name)):
+        known = dict.fromkeys([TOTAL, *labels, *dies])
+        raise InputError(
+            f"at: {name!r} is no block, nor a point like 12mm,8mm; {suggest(name, known)}"
+        )
+    if (chosen := (point[1] or next(iter(dies))).strip().casefold()) not in dies:
+        raise InputError(f"at: no die {point[1]!r}; {suggest(chosen, dies)}")
+    die, (x, y) = dies[chosen], (options.quantity("at", text, "m") for text in point.groups()[1:])
+    if x > die.width or y > die.height:
+        size = f"{die.width * 1e3:g} mm by {die.height * 1e3:g} mm"
+        raise InputError(f"at: {name} is off the die; give a point within its {size}")
+    port[die.nodes[abs(die.y - y).argmin(), abs(die.x - x).argmin()]] = 1
+    return port

@@ -1,0 +1,69 @@
+"""One linear model of a board, for every load within limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdn.analysis.problem import Problem
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.solver.krylov import SMALL
+from pdn.solver.modes import Excitation
+from pdn.solver.reduce import Model, reduce
+from pdn.solver.reduced_engine import MODEL_SHARE
+from pdn.solver.response import quality
+from pdn.solver.solves import Implicit, operating_point
+from pdn.units import format_quantity
+
+MAX_Q = 1e5
+_FOR_EVER = 1e3  # s
+_RELATIVE = 5e-3  # of a step's droop: a small test load is solved as well as a full one
+_SMALL_LOAD = 100.0  # A
+_STEP_RATE = 1e8  # 1/s
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    problem: Problem
+    models: tuple[Model, ...]  # from the set point; then from the load line, if the limits use it
+    watched: Model  # the regulator's signals
+    tolerance: float  # V, left for searching the model
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        limits: tuple[Floats, Floats, Floats],
+        spacing: float,
+        tolerance: float,
+    ) -> "Linear":
+        """Cover port currents from low to high at up to a slew, with edges `spacing` apart."""
+        system, swing = problem.system, limits[1] - limits[0]
+        if swing.sum() < _SMALL_LOAD or system.circuit.states <= SMALL:
+            injected = system.inputs @ swing
+            sudden = Implicit(system.circuit, _STEP_RATE).factor.solve(injected)
+            step = abs(operating_point(system.circuit, injected).voltage) + abs(sudden)
+            share = _RELATIVE / (20 if system.circuit.states <= SMALL else 1)
+            tolerance = min(tolerance, max(share * step[system.probes].max(), 1e-10))
+        load = Excitation.of(*limits, _FOR_EVER, spacing)
+        reduction = reduce(system, load, MODEL_SHARE * tolerance)
+        models = [model := reduction.model]
+        if (ringing := model.poles[quality(model.poles) > MAX_Q]).size:
+            raise InputError(
+                f"{problem.network.name}: almost nothing damps its resonance at"
+                f" {format_quantity(ringing[0].imag / (2 * np.pi), 'Hz')}, so droop there has no"
+                " limit; give its parts their resistance"
+            )
+        if load_line := problem.network.limit_load_line:
+            models.append(model.with_direct(-load_line * problem.drawn))
+        return cls(problem, tuple(models), reduction.watched, (1 - MODEL_SHARE) * tolerance)
+
+    @property
+    def error(self) -> float:
+        return self.models[0].error + self.tolerance
+
+    def figures(self, extremes: list[Floats]) -> list[float]:
+        """Return droop, overshoot and their margins, from each model's largest v and largest -v."""
+        network = self.problem.network
+        plain, judged = (extremes[k] + network.offset * np.array([-1, 1]) for k in (0, -1))
+        return [*plain.tolist(), *([network.max_droop, network.max_overshoot] - judged).tolist()]

@@ -1,0 +1,68 @@
+"""Arguments that these analyses share: quantities, ranges, specs and outputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pdn.analysis.signoff import open_specs
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.files import check_output
+from pdn.hardware.spec import Board
+from pdn.inference.spec import Workload
+from pdn.spec import split_settings
+from pdn.units import format_quantity, to_si
+
+Quantity: TypeAlias = float | str
+Range: TypeAlias = Quantity | Sequence[Quantity]  # "low:high", "low:high:count", or the values
+MAX_POINTS = 100_000
+_BOUNDS = {"Hz": (1e-3, 1e12), "s": (1e-13, 1.0), "A": (-1e6, 1e6), "Ohm": (1e-12, 1e9)}
+
+
+def quantity(key: str, given: Quantity, unit: str) -> float:
+    """Read an argument, and refuse one that no supply could mean."""
+    try:
+        value = to_si(given, unit)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    least, most = _BOUNDS.get(unit, (0, np.inf))
+    if not least <= value <= most:
+        bounds = (format_quantity(bound, unit) for bound in (least, most))
+        raise InputError("{}: is {}; give from {} to {}".format(key, given, *bounds))
+    return value
+
+
+def values(key: str, given: Range, unit: str, count: int) -> Floats:
+    """Return increasing values. A range has `count` of them unless it says, in equal ratios."""
+    if not isinstance(given, str) or ":" not in given:
+        listed = [given] if isinstance(given, str | int | float) else list(given)
+        if not 1 <= len(listed) <= MAX_POINTS:
+            raise InputError(f"{key}: give from 1 to {MAX_POINTS:,} values")
+        return np.unique([quantity(key, value, unit) for value in listed])
+    first, last, *rest = given.split(":")
+    low, high = sorted(quantity(key, end, unit) for end in (first, last))
+    wanted = ":".join(rest).strip() or str(count)
+    if not (wanted.isdecimal() and len(wanted) < 9 and 2 <= int(wanted) <= MAX_POINTS and low > 0):
+        raise InputError(
+            f"{key}: write LOW:HIGH or LOW:HIGH:COUNT, above zero and with 2 to {MAX_POINTS:,} points"
+        )
+    spaced = np.linspace if key == "duty" else np.geomspace
+    return np.unique(spaced(low, high, int(wanted)).clip(low, high))
+
+
+def open_inputs(
+    board: Board | str | Path, workload: Any, settings: Mapping[str, Any] | None
+) -> tuple[Board, Workload | None]:
+    if workload is None:
+        return Board.open(board, *split_settings(settings, "board")), None
+    return open_specs(board, workload, settings)
+
+
+def check_outputs(outputs: Iterable[str | Path | None], read: Iterable[Path]) -> None:
+    taken: list[Path] = []
+    for path in filter(None, outputs):
+        if (path := check_output(path, read).resolve()) in taken:
+            raise InputError(f"{path}: is named for two outputs; choose another name for one")
+        taken.append(path)

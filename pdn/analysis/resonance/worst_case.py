@@ -1,0 +1,184 @@
+"""`pdn.worst_case`: the most that any load within limits can move the supply."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdn.analysis.problem import Problem
+from pdn.analysis.provenance import provenance
+from pdn.analysis.regulation import always_linear, within_limits
+from pdn.analysis.resonance import options
+from pdn.analysis.resonance.allowance import Allowance
+from pdn.analysis.resonance.linear import Linear
+from pdn.analysis.resonance.worst_case_result import Figures, WorstCase
+from pdn.analysis.signoff import TOLERANCE, checked_tolerance
+from pdn.analysis.solved import Solved
+from pdn.arrays import Floats
+from pdn.background import second_core
+from pdn.hardware.spec import Board
+from pdn.load.program import Load
+from pdn.progress import progress
+from pdn.solver.march import March
+from pdn.solver.periodic import Periodic
+from pdn.solver.reduce import Model
+from pdn.solver.rogue import Limits, Wave, worst_wave
+from pdn.text import files_read
+
+
+def worst_case(
+    board: Board | str | Path,
+    workload: Any = None,
+    *,
+    low: options.Quantity | None = None,
+    high: options.Quantity | None = None,
+    edge: options.Quantity | None = None,
+    limits: Mapping[str, options.Range] | None = None,
+    cap: options.Quantity | None = None,
+    together: bool = False,
+    tolerance: float | str = TOLERANCE,
+    settings: Mapping[str, Any] | None = None,
+    output: str | Path | None = None,
+    waveform: str | Path | None = None,
+    plot: str | Path | None = None,
+) -> WorstCase:
+    """Find the largest droop and overshoot that any load within limits can cause.
+
+    Parameters
+    ----------
+    board, workload, settings, tolerance
+        As for `signoff`. Each block's limits come from the workload, unless given.
+    low, high
+        The least and the most current of all blocks, in amperes, shared among them.
+    edge
+        The shortest time in which a block can cross its range, in seconds. It is a slew limit.
+    limits
+        The range of a block, a kind or a cluster, as in `{"tensor": "20A:400A"}`.
+    cap
+        The most current that the blocks may draw at once, in amperes.
+    together
+        Keep the blocks of each kind in step, rather than let each do its own worst.
+    output, waveform, plot
+        Where to write the result (.csv, or else HDF5), the load as a CSV workload, and a picture.
+    """
+    tolerance = checked_tolerance(tolerance)
+    with files_read() as read:
+        board_spec, spec = options.open_inputs(board, workload, settings)
+        network, load = board_spec.network(), spec.load(board_spec.rail.voltage) if spec else None
+    specs = {"board": board_spec} | ({"workload": spec} if spec else {})
+    read += [path for each in specs.values() for path in each.files()]
+    options.check_outputs((output, waveform, plot), read)
+    names, allowed = Allowance(low, high, edge, limits or {}, cap, together).on(network, load)
+    problem = Problem.of(network, Load.from_points([0, 1], allowed[:2], names))
+
+    with second_core() as background, progress("Searching", 3) as advance:
+        own = load and background.start(
+            Solved.of, Problem.of(network, load), tolerance, "auto", 1, background.check
+        )
+        linear = Linear.of(problem, allowed[:3], 0.0, tolerance)
+        advance(1)
+        pending = [
+            background.start(worst_wave, model, allowed, -1, background.check)
+            for model in linear.models
+        ]
+        droops = [worst_wave(model, allowed, 1) for model in linear.models]
+        advance(1)
+        waves = [(droop, other.result()) for droop, other in zip(droops, pending, strict=True)]
+        bounded = _stays_linear(linear, allowed)
+
+        def figures(name: str, extremes: list[Floats]) -> Figures:
+            return Figures(name, *linear.figures(extremes))
+
+        ladder = [
+            figures("static drop", [_static(model, allowed) for model in linear.models]),
+            figures("single step", [_single_step(linear, m, allowed) for m in linear.models]),
+        ]
+        if own:
+            solved = own.result()
+            ladder.append(
+                Figures("this workload", *np.r_[solved.extremes, solved.margins].tolist())
+            )
+        ladder.append(figures("worst case", [np.array([w.bound for w in pair]) for pair in waves]))
+
+    time, current, ends = _joined([wave for pair in waves for wave in pair], allowed)
+    model = linear.models[0]
+    states = March(model, replace(problem.drive, load=Load.from_points(time, current, names))).at(
+        time
+    )
+    seen = replace(model, basis=model.basis[[wave.node for wave in waves[0]]])
+    result = WorstCase(
+        board=board_spec.name,
+        workload=spec.name if spec else None,
+        figures=tuple(ladder),
+        reached=figures("waveform", [np.array([w.reached for w in pair]) for pair in waves]),
+        linear=bounded,
+        error=linear.error,
+        edge_time=float(allowed.edges.min()),
+        cap=allowed.cap if allowed.capped else None,
+        max_droop=network.max_droop,
+        max_overshoot=network.max_overshoot,
+        limit_load_line=network.limit_load_line,
+        droop_time=ends[0],
+        overshoot_time=ends[1],
+        notes=problem.notes,
+        inputs=provenance(read, **specs),
+        channel=np.array(names),
+        low=allowed.low,
+        high=allowed.high,
+        time=time,
+        current=current,
+        node_droop=seen.volts(*states) - network.offset,
+    )
+    result.write(output, plot)
+    if waveform:
+        result.save_waveform(waveform)
+    return result
+
+
+def _static(model: Model, limits: Limits) -> Floats:
+    """Return the extremes of held currents. Under a cap, the blocks that matter most fill first."""
+    resistance, extremes = model.basis @ model.static, []
+    for ohms in (resistance, -resistance):
+        order = np.argsort(-ohms, axis=1)
+        ranked = np.take_along_axis(ohms, order, axis=1)
+        filled = np.cumsum((limits.high - limits.low)[order], axis=1)
+        amperes = np.diff(np.minimum(filled, limits.cap - limits.low.sum()), prepend=0)
+        extremes.append((ohms @ limits.low + (ranked.clip(0) * amperes).sum(axis=1)).max())
+    return np.array(extremes)
+
+
+def _single_step(linear: Linear, model: Model, limits: Limits) -> Floats:
+    """Return the extremes when every block rises at once, settles, and falls at once."""
+    span, drive = limits.high - limits.low, linear.problem.drive
+    share = min((limits.cap - limits.low.sum()) / span.sum(), 1)
+    edge, top = share * limits.edges.max(), limits.low + share * span
+    step = Load.from_points([0, 1, 2], [limits.low, top, limits.low], drive.load.channels)
+    step = replace(
+        step, ramp=np.full(2, edge), length=np.full(2, edge + March(model, drive).memory)
+    )
+    return np.asarray(Periodic(model, linear.tolerance).once(replace(drive, load=step)).max(axis=1))
+
+
+def _stays_linear(linear: Linear, limits: Limits) -> bool:
+    problem, watched = linear.problem, linear.watched
+    loop = problem.network.regulator
+    if not loop or always_linear(problem, limits.low, limits.high, watched):
+        return True
+    signals = [replace(watched, basis=row[None]) for row in watched.basis]
+    extremes = [[worst_wave(signal, limits, sign).bound for signal in signals] for sign in (1, -1)]
+    return within_limits(loop, np.array(extremes))
+
+
+def _joined(waves: list[Wave], limits: Limits) -> tuple[Floats, Floats, list[float]]:
+    """Play the waves in turn, each held for an edge; return the corners and each worst instant."""
+    pause, times, currents, ends = 2 * limits.edges.max(), [], [], list[float]()
+    for wave in waves:
+        times.append(
+            np.append(wave.time, wave.time[-1] + pause) + (ends[-1] + 2 * pause if ends else 0)
+        )
+        currents.append(np.vstack([wave.current, wave.current[-1]]))
+        ends.append(float(times[-1][-2]))
+    time, current = np.concatenate(times), np.vstack(currents)
+    return time, current, ends

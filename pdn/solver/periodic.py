@@ -1,0 +1,57 @@
+"""A reduced model's extremes under a load that repeats for ever, or plays once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pdn.arrays import Complexes, Floats
+from pdn.load.compose import repeated
+from pdn.load.drive import Drive
+from pdn.solver.march import March
+from pdn.solver.reduce import Model
+from pdn.solver.search import Search
+
+_GONE = 30  # time constants over which a state is lost in rounding
+
+
+class Periodic:
+    """Answers are (2, nodes), as in an `Envelope`, and low by `tolerance` volts at most.
+
+    Not for sharing between threads.
+    """
+
+    def __init__(self, model: Model, tolerance: float) -> None:
+        self.model, self.tolerance = model, tolerance
+        self._searches: dict[bytes, Search] = {}
+
+    def once(self, drive: Drive) -> Floats:
+        """Play the load from its DC operating point."""
+        return self._between(March(self.model, drive), np.array([0, drive.duration]), None)
+
+    def steady(self, drive: Drive) -> Floats:
+        """Repeat the load without end. It must finish at the level that it starts from.
+
+        A mode that gains `f` over a period `T` holds `f / (1 - exp(pole T))` once it has settled.
+        """
+        poles, memory = self.model.poles, March(self.model, drive).memory
+        load = drive.load.condensed(memory, np.empty(0))
+        # Ramps that outlast the period run into the next, so the first moments are not typical.
+        period, overhang = load.duration, load.skew + max((load.ramp - load.length).max(), 0)
+        last = load.runs["first"][-1] + load.runs["count"][-1] - 1
+        lead = 2 * overhang if load.length[last] < overhang + load.ramp[last] else 0.0
+        if lead:
+            load = repeated(load, int(lead / period) + 2)
+        march, window = March(self.model, replace(drive, load=load)), lead + np.array([0, period])
+        first, second = march.at(window, np.zeros_like(poles))[0]
+        missing = (first - second) / np.expm1(poles * period)
+        alive = -poles.real * lead < _GONE
+        return self._between(march, window, alive * missing * np.exp(-poles * lead * alive))
+
+    def _between(self, march: March, window: Floats, initial: Complexes | None) -> Floats:
+        # Setting a search up costs more than running it, and depends only on how ports are grouped.
+        grouping = march.drive.waveform.tobytes() + march.drive.delay.tobytes()
+        if grouping not in self._searches:
+            self._searches[grouping] = Search(march, self.tolerance)
+        search = self._searches[grouping]
+        search.march = march
+        return np.asarray(search.envelope(window, initial).by_bin[0])
