@@ -3,34 +3,25 @@
 import html
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pdn.analysis.problem import Problem
 from pdn.analysis.signoff import TOLERANCE, open_specs
 from pdn.analysis.solved import Solved
+from pdn.analysis.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.files import check_output, replacing
 from pdn.formats.spice.writer import SUPPLY, TAPS_NOTE, CardWriter, analysis_cards, comment
 from pdn.hardware.network import Control, Network
 from pdn.hardware.spec import Board
-from pdn.load.drive import interpolate
 from pdn.progress import progress
-from pdn.solver.stepper import Stepper, time_grid
-from pdn.solver.system import DROOP, OVERSHOOT
 from pdn.text import files_read, printable
 from pdn.units import format_quantity, to_si
 from pdn.version import __version__
-
-MAX_STEPS = 1_000_000
-_USUAL_WORK = 2e6  # steps times branch ends: a few seconds of ngspice
-_SHRINKS = 12  # how often a window around a peak may halve to stay within that
-_STEP_ERROR = 20e-6  # V
-_SHORTEST_LEAD = 100e-9  # s: a few periods of a die's ringing
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,12 +56,6 @@ class Exported:
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
-class _Window(NamedTuple):
-    start: float  # s
-    stop: float
-    step: float
-
-
 def export(
     board: Board | str | Path,
     workload: Any,
@@ -94,14 +79,12 @@ def export(
     with progress("Solving", problem.drive.duration) as advance:
         solved = Solved.of(problem, TOLERANCE / 2, advance=advance)
     if span is None:
-        windows, extremes = _around_peaks(solved), solved.extremes
+        windows, extremes = windows_around_peaks(solved, problem.drive), solved.extremes
     else:
-        if (step := _step_for(solved, *span, MAX_STEPS)) is None:
-            raise InputError(f"stop: the window needs over {MAX_STEPS:,} steps; shorten it")
-        windows = [_Window(*span, step)]
+        windows = [window_between(solved, problem.drive, *span)]
         extremes = solved.from_rail(solved.engine.envelope(np.array(span)).by_bin).max(axis=(0, 2))
     title = f"{board_spec.name} under {workload_spec.name}"
-    cards = list(_deck(solved, windows, title, extremes))
+    cards = list(_deck(problem, solved, windows, title, extremes))
     with replacing(path) as scratch:
         scratch.write_text("\n".join(cards) + "\n", encoding="utf-8")
     elements = sum(card[0].isupper() for card in cards)
@@ -117,93 +100,16 @@ def _checked_span(
     first, last = to_si(start or 0.0, "s"), duration if stop is None else to_si(stop, "s")
     if not (0 <= first < min(last, duration) and last <= duration * (1 + 1e-9)):
         raise InputError(f"start, stop: give rising times from 0 to {_seconds(duration, 9)}")
-    if last - first > MAX_STEPS * np.median(problem.drive.load.ramp) / 2:
-        raise InputError(f"stop: the window needs over {MAX_STEPS:,} steps; shorten it")
+    if not fits(problem.drive, last - first):
+        raise InputError(TOO_LONG)
     return first, min(last, duration)
 
 
-def _around_peaks(solved: Solved) -> list[_Window]:
-    """Return the longest that is affordable: the whole run, a window over both peaks, or two."""
-    drive = solved.problem.drive
-    budget = _usual_steps(solved.problem)
-    short = drive.duration < budget * np.median(drive.load.ramp) / 2
-    if short and (step := _step_for(solved, 0.0, drive.duration, budget)):
-        return [_Window(0.0, drive.duration, step)]
-    peaks = np.sort([solved.envelope.peak(side).time for side in (DROOP, OVERSHOOT)])
-    edges = np.array([drive.edge_before(time) for time in peaks])
-    lead = max(1.25 * np.max([peaks - edges[:, 0], edges[:, 1]]), _SHORTEST_LEAD)
-    for attempt in range(_SHRINKS + 1):
-        length = min(1.2 * lead, drive.duration)
-        starts = np.clip(peaks - lead, 0, drive.duration - length)
-        spans = [(float(start), float(start + length)) for start in starts]
-        if starts[1] - starts[0] < length:
-            spans = [(spans[0][0], spans[1][1])]
-        most = budget // len(spans) if attempt < _SHRINKS else MAX_STEPS
-        steps = [_step_for(solved, *span, most) for span in spans]
-        if all(steps):
-            return [_Window(*span, min(filter(None, steps))) for span in spans]
-        lead /= 2
-    raise InputError(f"the worst moments need over {MAX_STEPS:,} steps; give a start and a stop")
-
-
-def _usual_steps(problem: Problem) -> int:
-    return int(np.clip(_USUAL_WORK / problem.system.circuit.incidence.nnz, 512, 2**16))
-
-
-def _step_for(solved: Solved, start: float, stop: float, most: int) -> float | None:
-    """Return a time step for a window, or None if it would take over `most` steps.
-
-    The step gets the whole waveform right if that is affordable, and otherwise its extremes.
-    """
-    system, (corners, amperes) = solved.problem.system, solved.problem.drive.points(start, stop)
-    origin, load = (
-        solved.engine.solution(start),
-        partial(interpolate, time=corners, current=amperes),
-    )
-
-    def outline(time: Floats, damped: bool) -> Floats:
-        chunks = Stepper(system.circuit, system.inputs, system.probes, origin, damped).run(
-            time, load
-        )
-        first = _sides(origin.voltage[None, system.probes])
-        return np.vstack([first, *(_sides(volts[1:]) for _, volts in chunks)])
-
-    def agree(one: Floats, other: Floats) -> bool:
-        return bool(np.abs(one - other).max() <= _STEP_ERROR)
-
-    count = 2 ** max(corners.size.bit_length(), 5)
-    if 2 * count > most:
-        return None
-    time = time_grid(corners, (stop - start) / count)
-    fine, usual = outline(time, damped=True), min(most, _usual_steps(solved.problem))
-    while (count := count * 2) <= most:
-        time = np.interp(np.arange(2 * time.size - 1) / 2, np.arange(time.size), time)
-        coarse, fine = fine, outline(time, damped=True)
-        peaks = fine.max(axis=0)
-        # A peak between samples shows as a bow, except at a corner, which may kink or jump.
-        bow = -np.diff(fine, 2, axis=0, prepend=fine[:1], append=fine[-1:]) / 8
-        at = np.searchsorted((time[1:] + time[:-1]) / 2, corners)
-        bow[at] = bow[at[:-1] + 1] = 0
-        sampled = agree(peaks, (fine + np.maximum(bow, 0)).max(axis=0))
-        # Ringing that the steps miss dies in the damped run, but lives on in the trapezoidal one.
-        if (
-            sampled
-            and agree(peaks, coarse.max(axis=0))
-            and (
-                agree(fine[::2], coarse)
-                or (2 * count > usual and agree(peaks, outline(time, damped=False).max(axis=0)))
-            )
-        ):
-            return (stop - start) / count
-    return None
-
-
-def _sides(droop: Floats) -> Floats:
-    return np.column_stack([droop.max(axis=1), -droop.min(axis=1)])
-
-
-def _deck(solved: Solved, windows: list[_Window], title: str, extremes: Floats) -> Iterator[str]:
-    network, system, drive = solved.problem.network, solved.problem.system, solved.problem.drive
+def _deck(
+    problem: Problem, solved: Solved, windows: list[Window], title: str, extremes: Floats
+) -> Iterator[str]:
+    """Yield the cards. `problem` has the loads alone, as the deck applies its own limits."""
+    network, system, drive = problem.network, problem.system, problem.drive
     labels, supply = _labels(network), network.voltage + network.offset
     yield f"pdn {__version__} export"
     yield comment(title)

@@ -93,7 +93,9 @@ def assemble(
     if keep is not None:
         kept = np.append(abs(assembly.inputs) @ driven != 0, True)
         kept[assembly.voltage[keep]] = True
-        assembly = replace(assembly.mapped(*merge_series(assembly.circuit, kept[:-1])), state=NONE)
+        assembly = replace(
+            assembly.mapped(*merge_series(assembly.circuit, kept[:-1])), state=np.empty(0)
+        )
     return replace(assembly, floating=floating)
 
 

@@ -9,11 +9,13 @@ from pdn.arrays import Bools, Ints, Sparse
 from pdn.circuit.branches import GROUND, Circuit
 from pdn.circuit.topology import groups
 
+_MAX_TIED = 500
 
-def substitution(unknown: Ints) -> Sparse:
+
+def substitution(unknown: Ints, count: int | None = None) -> Sparse:
     """Return the matrix that gives old unknown `k` the value of new unknown `unknown[k]`."""
     live = np.flatnonzero(unknown != GROUND)
-    shape = unknown.size, unknown.max(initial=GROUND) + 1
+    shape = unknown.size, count or unknown.max(initial=GROUND) + 1
     return sparse.csr_array((np.ones(live.size), (live, unknown[live])), shape=shape)
 
 
@@ -34,7 +36,7 @@ def plain_ends(circuit: Circuit) -> tuple[Ints, Bools]:
     ends[entries.col, side] = entries.row
     weight = np.where(np.abs(entries.data) == 1, 1, 2)
     taps = np.bincount(2 * entries.col + side, weight, 2 * count).reshape(count, 2)
-    return ends, (taps <= 1).all(axis=1)
+    return ends, taps.max(axis=1) <= 1
 
 
 def merge_series(circuit: Circuit, keep: Bools) -> tuple[Circuit, Ints]:
@@ -72,8 +74,34 @@ def merge_series(circuit: Circuit, keep: Bools) -> tuple[Circuit, Ints]:
     )
     part = np.empty(chains, dtype=np.int64)
     part[chain] = circuit.part
-    resistance, inductance, elastance = (np.bincount(chain, value) for value in values)
+    resistance, inductance, elastance = (np.bincount(chain, v).astype(float) for v in values)
     merged = Circuit(
         incidence, resistance, inductance, elastance, circuit.controlled, part, circuit.parts
     )
     return substituted(merged, substitution(unknown)), unknown
+
+
+def relative_voltages(circuit: Circuit, short_times: bool) -> Sparse:
+    """Return a `substitution` that counts each node from another that it is tightly tied to.
+
+    Over a femtosecond a bulk capacitor's admittance is 1e16 times its own inductance's, and at one
+    hertz the reverse. Added at a node, the smaller is lost to rounding. With the voltage across the
+    larger as an unknown, the two never meet.
+    """
+    ends, plain = plain_ends(circuit)
+    tight = plain & ((circuit.inductance if short_times else circuit.elastance) == 0)
+    strength = np.abs(circuit.admittance(1e13 if short_times else 1.0))
+    size, grounded = circuit.unknowns, (ends == GROUND).any(axis=1)
+    anchoring = np.zeros(size + 1)
+    np.add.at(anchoring, ends[grounded].max(axis=1), strength[grounded])
+    best_first = np.argsort(-anchoring[:-1], kind="stable")
+    free = np.ones(size, dtype=bool)
+    matrix = identity = sparse.eye_array(size, format="csr")
+    for ties in (tight & (circuit.resistance == 0) & ~grounded, tight & ~grounded):
+        group = groups(size, ends[ties])[:-1]
+        root = best_first[np.unique(group[best_first], return_index=True)[1]][group]
+        # A whole mesh is left alone: it is well anchored, and its root would touch every node.
+        moved = free & (root != np.arange(size)) & (np.bincount(group)[group] <= _MAX_TIED)
+        free &= ~moved
+        matrix = matrix @ (identity + substitution(np.where(moved, root, GROUND), size))
+    return matrix

@@ -174,3 +174,16 @@ def test_the_command_writes_csv_json_and_hdf5(cli, tmp_path):
     assert cli("spice", deck, "--csv", deck)[0] == cli("spice", deck, "--analysis", "ac")[0] == 2
     for analysis in ("op", "tran"):
         assert pdn.spice(deck, analysis=analysis).plot().has_data()
+
+
+def test_a_bulk_capacitor_behind_its_inductance_survives_tiny_steps():
+    cards = "I1 0 a PULSE(0 1 1u 1p 1p 5u 20u) | R1 a 0 1 | C1 a b 10m | L1 b 0 1n | .tran 1u 4u"
+    result = run(cards)
+    time = result["time"][result["time"] > 1.5e-6]
+    assert result["v(a)"][-time.size :] == pytest.approx((time - 1e-6) / 1e-2, abs=2e-6)
+    assert result.first.extremes[1][0] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_tiny_inductor_keeps_its_digits_at_low_frequency():
+    cards = "I1 0 a AC 1 | L1 a b 1p | R1 a b 1 | R2 b c 5 | C1 c 0 1n | .ac lin 1 1 1"
+    assert run(cards)["vi(a)"][0] == pytest.approx(-1 / (2e-9 * np.pi), rel=1e-6)

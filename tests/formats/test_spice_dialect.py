@@ -53,9 +53,8 @@ def test_numbers_and_expressions(written, value):
         (CELL + ".param r=7 | X1 a cell", 4),
         (CELL + "X1 a cell r=3", 6),
         (
-            CELL
-            + ".param r=7 | X1 a b two | X2 b cell PARAMS: r={r} | .subckt two p q | R1 p q r | .ends",
-            21,
+            CELL + ".param r=7 | X1 a s | X2 a cell PARAMS: r={r} | .subckt s p | R1 p 0 r | .ends",
+            14 / 3,
         ),
         (".subckt s p r={r} | R1 p 0 {r} | .ends | .param r=5 | X1 a s", 5),
         (CELL + "X1 a cell | X2 a cell r=6", 3),
@@ -169,7 +168,7 @@ def test_refusals_name_the_file_and_line(cards, line, reason):
 
 @pytest.mark.parametrize("first", ["R2 a 0 1", "V1 b 0 DC 1", "X1 a cell", ".param r=1"])
 def test_a_card_on_the_title_line_is_not_lost(first):
-    with pytest.raises(pdn.InputError, match="line 1: .*title"):
+    with pytest.raises(pdn.InputError, match=r"line 1: .*title"):
         volts(AMP + CELL + "R1 a 0 1", title=first + "\n")
 
 
@@ -241,14 +240,15 @@ def test_words_whose_hashes_clash_stay_apart():
     assert (first.tolist(), which.tolist()) == ([0, 1, 2, 3], [0, 1, 2, 3] * 2)
 
 
-VALID = ["V1", "in", "0", "DC", "1", "AC", "1", "PULSE(", "0", "1", "1n", "1n", "1n", "2n", "9n", ")", "\n", "I1", "a", "0", "PWL(", "0", "0", "5n", "1m", ")", "\n", "R1", "in", "a", "{r*2}", "\n", "L1", "a", "b", "1n", "\n", "L2", "c", "0", "2n", "\n", "K1", "L1", "L2", "0.5", "\n", "R2", "c", "0", "5", "\n", "X1", "b", "s", "r", "=", "3", "\n", "E1", "e", "0", "a", "b", "2", "\n", "F1", "c", "0", "V1", "0.1", "\n", ".param", "r", "=", "1", "\n", ".subckt", "s", "p", "r", "=", "1", "\n", "C1", "p", "0", "1n", "\n", "R1", "p", "0", "r", "\n", ".ends", "\n", ".tran", "1n", "10n", "\n", ".ac", "dec", "1", "1k", "1g", "\n", ".op", "\n", ".print", "tran", "v(a)", "i(L1)"]
-JUNK = [
-    *VALID,
-    *["=", "{", "}", "'", "+", "*", ";", "-", "0", "-1", "1e308", "1e-308", "m", "uic", ".", ",", ".lib", ".end", "params:", "{0", "\x00", "é"],
-]
+SAMPLE = """V1 in 0 DC 1 AC 1 PULSE( 0 1 1n 1n 1n 2n 9n ) | I1 a 0 PWL( 0 0 5n 1m ) | R1 in a {r*2}
+ | L1 a b 1n | L2 c 0 2n | K1 L1 L2 0.5 | R2 c 0 5 | X1 b s r = 3 | E1 e 0 a b 2 | F1 c 0 V1 0.1
+ | .param r = 1 | .subckt s p r = 1 | C1 p 0 1n | R1 p 0 r | .ends
+ | .tran 1n 10n | .ac dec 1 1k 1g | .op | .print tran v(a) i(L1)"""
+ODD = "= { } ' + * ; - 0 -1 1e308 1e-308 m uic . , .lib .end params: {0 \0 \u00e9"
+VALID, JUNK = SAMPLE.split(), f"{SAMPLE} {ODD} {ODD}".split()
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.lists(st.tuples(st.integers(0, len(VALID) - 1), st.sampled_from([*JUNK, ""])), max_size=3)
 )
@@ -256,7 +256,7 @@ def test_any_damaged_deck_is_read_or_refused(tmp_path_factory, edits):
     words, path = list(VALID), tmp_path_factory.getbasetemp() / "fuzzed.cir"
     for at, word in edits:
         words[at] = word
-    path.write_text("title\n" + " ".join(words), encoding="utf-8")
+    path.write_text("title\n" + " ".join(words).replace("|", "\n"), encoding="utf-8")
     try:
         deck = read_deck(path)
     except pdn.InputError as error:

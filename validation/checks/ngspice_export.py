@@ -11,6 +11,7 @@ from pathlib import Path
 import pdn
 from pdn.inference.spec import Workload
 from validation import ngspice
+from validation.checks import regulator
 from validation.evidence import worst_of
 
 PROGRAM = ngspice.PROGRAM
@@ -51,3 +52,6 @@ def run():
     yield compared("gpu-1000w-dual, worst", "gpu-1000w-dual", request, settings=SMALL)
     options = {"settings": SMALL | {"workload.output_tokens": 3}}
     yield compared("sram-300w, worst", "sram-300w", "llama3-8b-sram", **options)
+    release = [0, 1e-6, 1.2e-6, 40e-6], [650, 650, 50, 50]
+    what = "A release that holds the regulator at zero duty"
+    yield compared(what, regulator.board(2400), release, start=2e-6, stop=20e-6)

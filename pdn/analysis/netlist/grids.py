@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.arrays import Bools, Floats
+from pdn.arrays import Bools, Floats, Ints
 from pdn.circuit.elements import Elements
 from pdn.circuit.waveforms import Polyline, Sine
 from pdn.formats.spice.deck import MAX_POINTS, Transient
 
 _STEPS_PER_CYCLE = 128
 _GRADES = 4  # after a corner, steps start this many powers of four below the nearest time scale
+_LARGE = 2000  # unknowns
 _FACTORING = 50  # about how many steps a factorisation is worth
 
 
@@ -29,23 +30,35 @@ class Grid(NamedTuple):
         settled[1::2] &= self.settled[1:]
         return Grid(time, self.damped, settled)
 
-    def effort(self) -> float:
-        """Roughly, the work in solves."""
+    def effort(self, unknowns: int) -> float:
+        """Roughly, the work of a run in solves."""
+        return self.time.size * (1 + self.damped) + self._overhead(unknowns)
+
+    def worthwhile(self, unknowns: int) -> "Grid":
+        """Halve the steps for as long as that adds little to the cost of changing their size."""
+        grid, spare = self, min(self._overhead(unknowns) / 16, 2**20)
+        while grid.time.size < spare:
+            grid = grid.halved()
+        return grid
+
+    def _overhead(self, unknowns: int) -> float:
         steps = np.diff(self.time)
-        changes = np.count_nonzero(np.abs(np.diff(steps)) > 1e-3 * steps[1:])
-        return float(steps.size * (1 + self.damped) + _FACTORING * changes)
+        changed = steps[1:][np.abs(np.diff(steps)) > 1e-3 * steps[1:]]
+        sizes = np.unique(np.round(np.log(changed), 4)).size
+        # On a small circuit, the calls from Python cost far more than the arithmetic.
+        return float(_FACTORING * sizes + (1e5 * sizes + 5e3 * changed.size) / (unknowns + 20))
 
 
 def print_times(card: Transient) -> Floats:
     first, last = np.ceil(card.start / card.step + 1e-6), np.ceil(card.stop / card.step - 1e-6)
-    return np.r_[card.start, card.step * np.arange(first, last), card.stop]
+    return np.concatenate([[card.start], card.step * np.arange(first, last), [card.stop]])
 
 
-def first_grids(elements: Elements, card: Transient, large: bool) -> list[Grid]:
+def first_grids(elements: Elements, card: Transient, unknowns: int) -> list[Grid]:
     """Return a plain grid, which is cheap when it serves, and a graded one, which always does.
 
     Both land on every printed time. Both land on every corner of every source too, unless the
-    circuit is `large` and equal steps that resolve each edge are less work.
+    circuit is large and equal steps that resolve each edge are less work.
     """
     corners, edge = _corners(elements, card)
     sines = [shape.frequency for shape in elements.shapes if isinstance(shape, Sine)]
@@ -60,16 +73,21 @@ def first_grids(elements: Elements, card: Transient, large: bool) -> list[Grid]:
     regular = _subdivided(prints, longest)
     landed = _merged(regular, corners, blur)
     plain = [landed]
-    if large and card.stop / edge < landed.size * _FACTORING:
+    if unknowns > _LARGE and card.stop / edge < landed.size * _FACTORING:
         plain.append(_subdivided(regular, edge / 2))
-    grids = [Grid(time, False, np.ones(time.size, dtype=bool)) for time in plain]
-    graded = _graded(landed, corners, longest) if corners.size < MAX_POINTS / 100 else None
-    return [min(grids, key=Grid.effort), *([graded] if graded else [])]
+    grids = [min(map(_plain, plain), key=lambda grid: grid.effort(unknowns))]
+    if corners.size < MAX_POINTS / 100:
+        grids.append(_graded(landed, corners, longest))
+    return grids
 
 
-def nearest(time: Floats, wanted: Floats) -> Floats:
+def nearest(time: Floats, wanted: Floats) -> Ints:
     """Return the index of the time closest to each wanted one."""
     return np.searchsorted((time[1:] + time[:-1]) / 2, wanted)
+
+
+def _plain(time: Floats) -> Grid:
+    return Grid(time, damped=False, settled=np.ones(time.size, dtype=bool))
 
 
 def _corners(elements: Elements, card: Transient) -> tuple[Floats, float]:

@@ -1,6 +1,7 @@
 """`pdn.spice`: run a linear netlist on the same core as a board."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from pdn.arrays import Bools, Floats, Ints, Sparse
 from pdn.circuit.assembly import Assembly, assemble, assemble_dc
 from pdn.circuit.branches import GROUND
 from pdn.circuit.elements import Elements
+from pdn.circuit.simplify import relative_voltages, substituted
 from pdn.errors import InputError
 from pdn.files import check_output
 from pdn.formats.spice.deck import Deck, Probe, Transient, read_deck
@@ -19,7 +21,7 @@ from pdn.formats.spice.statements import folded
 from pdn.progress import progress
 from pdn.solver.solves import operating_point, phasors
 
-_FORMS = {
+_FORMS: dict[str, Callable[..., Floats]] = {
     "m": np.abs,
     "p": np.angle,
     "r": np.real,
@@ -59,7 +61,8 @@ def spice(
     for name in [analysis] if analysis else netlist.analyses:
         run = _Run(netlist, chosen or netlist.probes.get(name, []), every_node=name == "op")
         try:
-            tables[name] = getattr(run, name)()
+            with np.errstate(all="ignore"):  # a table refuses values that are not finite
+                tables[name] = getattr(run, name)()
         except InputError as error:
             named = str(error).startswith(tuple(map(str, netlist.elements.lines.paths)))
             raise error if named else InputError(f"{deck}: .{name}: {error}") from None
@@ -85,8 +88,8 @@ class _Run:
         probes = [probe for probe in dict.fromkeys(probes) if probe.name not in listed]
         self._names += [probe.name for probe in probes]
         self._forms = [""] * nodes.size + [probe.form for probe in probes]
-        ends = [np.column_stack([nodes, nodes * 0 + GROUND]), *(probe.nodes for probe in probes)]
-        self._ends: Ints = np.vstack(ends)
+        pairs = np.array([probe.nodes for probe in probes], dtype=np.int64).reshape(-1, 2)
+        self._ends: Ints = np.vstack([np.column_stack([nodes, nodes * 0 + GROUND]), pairs])
         currents = [probe.element is not None for probe in probes]
         self._is_current: Bools = np.append(nodes < 0, np.array(currents, dtype=bool))
         watched = np.array([p.element for p in probes if p.element is not None], dtype=np.int64)
@@ -105,8 +108,8 @@ class _Run:
             raise InputError("a transient has no magnitude or phase; print v(node) or i(element)")
         bias = 0.0 if card.uic else self._bias(transient=True)
         driven = (rows["shape"] >= 0) | (card.uic & (rows["level"] != 0))
-        assembly = self._assembled(driven, keep=None if card.uic else self._ends.ravel())
-        run = TransientRun(self._elements, card, assembly, self._readout(assembly))
+        keep = None if card.uic else self._ends.ravel()
+        run = TransientRun(self._elements, card, *self._assembled(driven, keep, short_times=True))
         time, values, lowest, highest, error = run.solve(self._is_current)
         names = tuple(self._names)
         return Table("tran", time, names, values + bias, (lowest + bias, highest + bias), error)
@@ -117,8 +120,8 @@ class _Run:
         self._check_size(4 * frequencies.size)
         if not drive.any():
             raise InputError("no source has an AC value; add one, as in I1 0 a AC 1")
-        assembly = self._assembled(drive != 0, keep=self._ends.ravel())
-        readout, injected = self._readout(assembly), assembly.inputs @ drive
+        assembly, readout = self._assembled(drive != 0, self._ends.ravel(), short_times=False)
+        injected = assembly.inputs @ drive
         values = np.zeros((frequencies.size, len(self._names)), dtype=complex)
         with progress("Frequencies", frequencies.size) as advance:
             for row, frequency in enumerate(frequencies if injected.size else []):
@@ -138,10 +141,15 @@ class _Run:
         solved = operating_point(assembly.circuit, injected).voltage if injected.size else injected
         return np.asarray(self._readout(assembly) @ solved + offset[self._ends] @ [1, -1])
 
-    def _assembled(self, driven: Bools, keep: Ints | None) -> Assembly:
+    def _assembled(
+        self, driven: Bools, keep: Ints | None, short_times: bool
+    ) -> tuple[Assembly, Sparse]:
+        """Return the circuit for changes from the operating point, and its `_readout`."""
         assembly = assemble(self._elements, driven, keep, self._metered)
         self._note_floating(assembly, "no path to ground, and count from 0 V at one of them")
-        return assembly
+        matrix = relative_voltages(assembly.circuit, short_times)
+        circuit, inputs = substituted(assembly.circuit, matrix), matrix.T @ assembly.inputs
+        return replace(assembly, circuit=circuit, inputs=inputs), self._readout(assembly) @ matrix
 
     def _readout(self, assembly: Assembly) -> Sparse:
         """Return the matrix from an assembly's unknowns to the outputs."""

@@ -57,16 +57,16 @@ class TransientRun:
 
     def solve(self, is_current: Bools) -> Response:
         """Refine whichever grid is cheapest to try next, until one meets the tolerance."""
-        large = self._assembly.circuit.unknowns > 2000
-        grids = first_grids(self._elements, self._card, large)
-        attempts = {self._attempts(grid): 2 * grid.effort() for grid in grids}
+        unknowns = self._assembly.circuit.unknowns
+        grids = first_grids(self._elements, self._card, unknowns)
+        attempts = {self._attempts(grid): 3 * grid.effort(unknowns) for grid in grids}
         while attempts:
             cheapest = min(attempts, key=attempts.__getitem__)
             if (attempt := next(cheapest, None)) is None:
                 del attempts[cheapest]
                 continue
             grid, coarse, fine = attempt
-            attempts[cheapest] = grid.halved().effort()
+            attempts[cheapest] = 2 * grid.effort(unknowns)
             # Both methods are of second order, so the finer run errs by a third of the difference.
             correction = (fine[::2] - coarse) / 3
             error = np.abs(correction[grid.settled[::2]]).max(axis=0)
@@ -86,8 +86,9 @@ class TransientRun:
 
     def _attempts(self, grid: Grid) -> Iterator[tuple[Grid, Floats, Floats]]:
         """Yield each finer grid, with the outputs on the grid before it and on itself."""
-        coarse = None
-        most = min(2 * MAX_POINTS, MAX_SAMPLES / self._readout.shape[0])
+        coarse, most = None, min(2 * MAX_POINTS, MAX_SAMPLES / self._readout.shape[0])
+        if (cheap := grid.worthwhile(self._assembly.circuit.unknowns)).time.size < most / 8:
+            grid = cheap
         while 2 * grid.time.size <= most + 2 and (np.diff((finer := grid.halved()).time) > 0).all():
             coarse = self._outputs(grid) if coarse is None else coarse
             grid, fine = finer, self._outputs(finer)
@@ -121,7 +122,7 @@ class TransientRun:
         # that take almost no time share out the charge and flux, and find the voltages.
         every, given = np.arange(circuit.unknowns), rest._replace(state=self._assembly.state)
         stepper = Stepper(circuit, self._inputs, every, given, damped=True)
-        *_, (_, voltage) = stepper.run(step * 1e-5 * np.arange(4), self._amperes)
+        *_, (_, voltage) = stepper.run(np.linspace(0, 3e-5 * step, 4), self._amperes)
         return Solution(voltage[-1], stepper.state)
 
     def _amperes(self, time: Floats) -> Floats:

@@ -53,7 +53,7 @@ class Field(NamedTuple):
 
     card: Ints
     first: Ints
-    count: Ints
+    length: Ints  # how many values follow it
 
 
 class Cards:
@@ -111,7 +111,7 @@ class Cards:
 
     def refuse_decimal_commas(self, field: Field) -> None:
         """Refuse '0 1,5 1n': among values that spaces separate, that comma may mark decimals."""
-        gaps = np.maximum(field.count - 1, 0)
+        gaps = np.maximum(field.length - 1, 0)
         owner = np.repeat(np.arange(gaps.size), gaps)
         bare, spaced = self.words.separators(self._arguments[spans(field.first, gaps)])
         # Pairs written as '0,0 1n,5' have a comma in every second gap, and are plain enough.
@@ -179,7 +179,7 @@ class Cards:
         form = (label + 1) * 256 + self.kind[fields.card]
         order = np.argsort(form, kind="stable")
         for chosen in np.split(order, np.flatnonzero(np.diff(form[order])) + 1)[: order.size]:
-            cards, count, word = fields.card[chosen], fields.count[chosen], label[chosen[0]]
+            cards, count, word = fields.card[chosen], fields.length[chosen], label[chosen[0]]
             letter, name = chr(self.kind[cards[0]]), vocabulary[word].decode() if word >= 0 else ""
             if letter != "x":
                 own = "dc" if letter in "vi" else letter

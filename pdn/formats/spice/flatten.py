@@ -112,7 +112,7 @@ class _Flattener:
             passed = _passed(cards, child, calls, read, count)
             batch = _Instances(names.ravel().astype(f"S{longest}"), pins, total, passed)
             self.waiting[child].append(batch)
-        cards.refuse((copies <= 0).any(axis=0), "needs an m above zero")
+        cards.refuse(copies.min(axis=0) <= 0, "needs an m above zero")
         self._add_elements(cards, placed, nodes, copies, read)
 
     def elements(self) -> Elements:

@@ -16,7 +16,9 @@ from pdn.formats.spice.words import Words, distinct
 
 # Whatever uses a model or a function is refused, so their definitions can do no harm.
 _DEFINITIONS = (".model", ".func")
-_PRINTING = re.compile("run|print|plot|hardcopy|write|wrdata|let|meas|echo|display|quit|exit")
+_PRINTING = re.compile(
+    "run|print|plot|hardcopy|write|wrdata|let|meas|echo|display|quit|exit|if|end"
+)
 
 
 @dataclass(eq=False)

@@ -37,13 +37,13 @@ class Sources:
         for card in sines.card[((timing[0] <= 0) | (timing[2] < 0)).any(axis=0)][:1]:
             raise cards.error(card, "SIN needs a frequency above zero, and no negative damping")
         self._assign(rows, sines.card, level, swing, np.stack(timing, axis=-1), Sine._make)
-        for count in np.unique(lines.count):
-            self._fill_lines(rows, cards, Field(*(c[lines.count == count] for c in lines)), read)
+        for count in np.unique(lines.length):
+            self._fill_lines(rows, cards, Field(*(c[lines.length == count] for c in lines)), read)
 
     def _fill_pulses(
         self, rows: Array, cards: Cards, field: Field, read: Callable[[Ints], Floats]
     ) -> None:
-        for card in field.card[field.count != 7][:1]:
+        for card in field.card[field.length != 7][:1]:
             problem = "simulators fill in or extend a PULSE in different ways"
             raise cards.error(card, f"{problem}; give exactly the seven values {_PULSE}")
         low, high, *columns = _padded(field, read, *[0.0] * 7)
@@ -60,11 +60,11 @@ class Sources:
         self, rows: Array, cards: Cards, field: Field, read: Callable[[Ints], Floats]
     ) -> None:
         """Fill in PWL sources that have the same number of points."""
-        if field.count[0] % 2 or not field.count[0]:
+        if field.length[0] % 2 or not field.length[0]:
             raise cards.error(
                 field.card[0], "PWL has an odd count of values; give time-value pairs"
             )
-        points = read(field.first[:, None] + np.arange(field.count[0]))
+        points = read(field.first[:, None] + np.arange(field.length[0]))
         time, value = points[..., ::2], points[..., 1::2]
         options = np.full((2, *rows.shape), np.nan)
         for option, given in zip(options, map(cards.field, ("td", "r")), strict=True):
@@ -110,7 +110,7 @@ class Sources:
 
 def _padded(field: Field, read: Callable[[Ints], Floats], *defaults: float) -> list[Floats]:
     """Return a field's values by position, each (instances, cards), with defaults for the rest."""
-    given = np.arange(len(defaults))[:, None] < field.count
+    given = np.arange(len(defaults))[:, None] < field.length
     values = read(np.where(given, field.first + np.arange(len(defaults))[:, None], 0))
     return list(np.where(given, values, np.array(defaults)[:, None]).swapaxes(0, 1))
 

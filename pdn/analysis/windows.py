@@ -1,0 +1,122 @@
+"""Chooses which stretches of a run another simulator should repeat, and with what time step."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pdn.analysis.solved import Solved
+from pdn.arrays import Floats
+from pdn.errors import InputError
+from pdn.load.drive import Drive, interpolate
+from pdn.solver.stepper import Stepper, time_grid
+from pdn.solver.system import DROOP, OVERSHOOT
+
+MAX_STEPS = 1_000_000
+_USUAL_WORK = 2e6  # steps times branch ends: a few seconds of ngspice
+_SHRINKS = 12  # how often a window around a peak may halve to stay within that
+_STEP_ERROR = 20e-6  # V
+_SHORTEST_LEAD = 100e-9  # s: a few periods of a die's ringing
+_SHARPEST_EDGE = 200e-12  # s; a board cannot tell a faster one from it
+TOO_LONG = f"the window needs over the limit of {MAX_STEPS:,} steps; give a closer start and stop"
+
+
+class Window(NamedTuple):
+    start: float  # s
+    stop: float
+    step: float
+
+
+def fits(drive: Drive, length: float, steps: int = MAX_STEPS) -> bool:
+    """Whether a stretch of this length has few enough edges to be worth spelling out."""
+    return bool(length < steps * np.median(drive.load.ramp) / 2)
+
+
+def window_between(solved: Solved, loads: Drive, start: float, stop: float) -> Window:
+    """`loads` is the run's drive without any correction for the regulator's limits."""
+    if (step := _step_for(solved, loads, start, stop, MAX_STEPS)) is None:
+        raise InputError(TOO_LONG)
+    return Window(start, stop, step)
+
+
+def windows_around_peaks(solved: Solved, loads: Drive) -> list[Window]:
+    """Return the longest that is affordable: the whole run, a window over both peaks, or two."""
+    duration, budget = loads.duration, _usual_steps(solved)
+    if fits(loads, duration, budget) and (step := _step_for(solved, loads, 0, duration, budget)):
+        return [Window(0.0, duration, step)]
+    peaks = np.sort([solved.envelope.peak(side).time for side in (DROOP, OVERSHOOT)])
+    began, ramp = np.array([loads.edge_before(time) for time in peaks]).T
+    lead = max(1.25 * np.max([peaks - began, np.minimum(ramp, 1e-6)]), _SHORTEST_LEAD)
+    for attempt in range(_SHRINKS + 1):
+        length = min(1.2 * lead, duration)
+        starts = np.clip(peaks - lead, 0, duration - length).tolist()
+        spans = [(start, start + length) for start in starts]
+        if starts[1] - starts[0] < length:
+            spans = [(spans[0][0], spans[1][1])]
+        most = budget // len(spans) if attempt < _SHRINKS else MAX_STEPS
+        steps = [_step_for(solved, loads, *span, most) for span in spans]
+        if all(steps):
+            return [Window(*span, min(filter(None, steps))) for span in spans]
+        lead /= 2
+    raise InputError(TOO_LONG)
+
+
+def _usual_steps(solved: Solved) -> int:
+    return int(np.clip(_USUAL_WORK / solved.problem.system.circuit.incidence.nnz, 512, 2**16))
+
+
+def _step_for(solved: Solved, loads: Drive, start: float, stop: float, most: int) -> float | None:
+    """Return a time step for a window, or None if it would take over `most` steps.
+
+    The step gets the whole waveform right if that is affordable, and otherwise its extremes.
+    """
+    system, (corners, amperes) = solved.problem.system, solved.problem.drive.points(start, stop)
+    fewest = max(corners.size, (stop - start) / _edge_time(*loads.points(start, stop)), 32)
+    count = 2 ** int(np.ceil(np.log2(fewest)))
+    if 2 * count > most:
+        return None
+    origin = solved.engine.solution(start)
+
+    def outline(time: Floats, damped: bool) -> Floats:
+        stepper = Stepper(system.circuit, system.inputs, system.probes, origin, damped)
+        chunks = stepper.run(time, partial(interpolate, time=corners, current=amperes))
+        first = _sides(origin.voltage[None, system.probes])
+        return np.vstack([first, *(_sides(volts[1:]) for _, volts in chunks)])
+
+    time, usual = time_grid(corners, (stop - start) / count), min(most, _usual_steps(solved))
+    fine = outline(time, damped=True)
+    while (count := count * 2) <= most:
+        time = np.interp(np.arange(2 * time.size - 1) / 2, np.arange(time.size), time)
+        coarse, fine = fine, outline(time, damped=True)
+        peaks = fine.max(axis=0)
+        if not _agree(peaks, np.array([coarse.max(axis=0), _bowed(fine, time, corners)])):
+            continue
+        # Ringing that the steps miss dies in the damped run, but lives on in the trapezoidal one.
+        if _agree(fine[::2], coarse) or (
+            2 * count > usual and _agree(peaks, outline(time, damped=False).max(axis=0))
+        ):
+            return float((stop - start) / count)
+    return None
+
+
+def _edge_time(time: Floats, amperes: Floats) -> float:
+    """Return how long the loads would take to cross their range at their fastest."""
+    slew = (np.abs(np.diff(amperes, axis=0)).sum(axis=1) / np.diff(time)).max()
+    return max(np.ptp(amperes, axis=0).sum() / slew, _SHARPEST_EDGE) if slew else np.inf
+
+
+def _sides(droop: Floats) -> Floats:
+    """Return the most droop and the most overshoot of any node, (times, 2)."""
+    return np.column_stack([droop.max(axis=1), -droop.min(axis=1)])
+
+
+def _bowed(sides: Floats, time: Floats, corners: Floats) -> Floats:
+    """Return the peaks, with what may lie between samples. A kink or jump at a corner is real."""
+    bow = -np.diff(sides, 2, axis=0, prepend=sides[:1], append=sides[-1:]) / 8
+    at = np.searchsorted((time[1:] + time[:-1]) / 2, corners)
+    bow[at] = bow[np.minimum(at + 1, time.size - 1)] = 0
+    return np.asarray((sides + np.maximum(bow, 0)).max(axis=0))
+
+
+def _agree(one: Floats, other: Floats) -> bool:
+    return bool(np.abs(one - other).max() <= _STEP_ERROR)

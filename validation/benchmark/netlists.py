@@ -1,0 +1,86 @@
+"""Netlists, and other simulators."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+import pdn
+from pdn.formats.spice.deck import read_deck
+from pdn.load.drive import Drive
+from pdn.units import format_quantity
+from validation import ngspice
+from validation.benchmark.bench import Row, best
+
+SIDE = 578  # two resistors and a load at each node make a million elements
+EDGES = 4
+ROOT = Path(__file__).parents[2]
+
+
+def run(bench):
+    yield _against_ngspice(bench)
+    yield from _voltspot(bench)
+    yield _long_netlist(bench)
+
+
+def _against_ngspice(bench):
+    """pdn solves the whole request. ngspice takes a few decode edges, in steps that it chooses."""
+    job = "Speed per edge against ngspice, die 32 x 32"
+    if not shutil.which(ngspice.PROGRAM):
+        return f"| {job} | skipped | | | needs ngspice: put it on the PATH, or set NGSPICE |"
+    banner = subprocess.run([ngspice.PROGRAM, "-v"], capture_output=True, text=True).stdout
+    peer = re.search(r"ngspice-\S+", banner)[0] + (" with KLU" if "KLU" in banner else ", no KLU")
+    whole = bench.variant("board.die.mesh=32")
+
+    drive = Drive.direct(pdn.workload("llama3-70b-chat").load)
+    times = [drive.duration / 2]
+    for _ in range(EDGES + 1):
+        times.append(drive.edge_before(times[-1])[0])
+    window = {"start": times[-1], "stop": times[1], "settings": {"board.die.mesh": 32}}
+    exact = pdn.export("gpu-700w", "llama3-70b-chat", bench.folder / "window.cir", **window)
+    span = times[1] - times[-1]
+    deck = re.sub(r"(?m)^\.tran .*", f".tran {span / 50} {span} uic", exact.path.read_text())
+    found = {}
+    seconds = best(lambda: found.update(ngspice.run(deck.replace("reltol=1e-5", ""))), 1)
+    error = max(abs(found["droop"] - exact.droop), abs(found["overshoot"] - exact.overshoot))
+    ours = whole.seconds / whole.json["edges"]
+    detail = (
+        f"{peer}: {seconds / EDGES:.2g} s an edge, off by {format_quantity(error, 'V', 2)}; "
+        f"pdn: {format_quantity(ours, 's', 2)}, within {format_quantity(whole.json['error'], 'V', 2)}"
+    )
+    return Row(job, seconds / EDGES / ours, "x", at_least=300_000, detail=detail)
+
+
+def _voltspot(bench):
+    job = "VoltSpot's example"
+    if bench.data is None:
+        yield f"| {job} | skipped | | | needs the folder of public data |"
+        return
+    folder = bench.data.resolve() / "voltspot"
+    script = (
+        "import pathlib, sys; from validation.checks.voltspot import example, worst_by_cycle; "
+        "worst_by_cycle(example(pathlib.Path(sys.argv[1])))"
+    )
+    stepped = bench.python("-c", script, folder, PYTHONPATH=str(ROOT)).seconds
+    yield Row(f"{job}, 10,000 steps", stepped / bench.yardstick, " yardsticks", 12_000)
+
+
+def _long_netlist(bench):
+    """The quickest solve that can follow a reading is an operating point."""
+    random, path = np.random.default_rng(0), bench.folder / "grid.cir"
+    with path.open("w") as deck:
+        deck.write("grid\n.op\n")
+        for x, y in np.ndindex(SIDE, SIDE):
+            east, north, load = random.uniform(0.1, 1, 3)
+            deck.write(f"Rx{x}_{y} n1_{x}_{y} n1_{x + 1}_{y} {east:e}\n")
+            deck.write(f"Ry{x}_{y} n1_{x}_{y} n1_{x}_{y + 1} {north:e}\n")
+            deck.write(f"I{x}_{y} n1_{x}_{y} 0 {load:.4f}m\n")
+            if x % 20 == y % 20 == 0:
+                deck.write(f"V{x}_{y} n1_{x}_{y} 0 1.8\n")
+    reading = best(lambda: read_deck(path))
+    solving = best(lambda: pdn.spice(path), 2) - reading
+    detail = f"{reading:.1f} s to read, {solving:.1f} s for its operating point"
+    job = "Reading a million-element netlist, against its solve"
+    return Row(job, reading / solving, "x", 1, detail=detail)
