@@ -94,7 +94,7 @@ class Rig:
             problem, tolerance = Problem.of(self.coarse, load), COARSE_TOLERANCE * self.tolerance
             mesh_error = solved.differs_from(Solved.of(problem, tolerance, reducer=self._reduce))
         error = np.max([solved.error, solved.replayed() if replay else 0.0])
-        return Judged(solved, float(error), mesh_error)
+        return Judged(solved, float(error), mesh_error + solved.hidden_droop)
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.inputs

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdn.analysis.hot_spots import hidden_droop
 from pdn.analysis.problem import Problem
 from pdn.analysis.regulation import limited
 from pdn.analysis.result import Worst
@@ -63,6 +64,12 @@ class Solved:
         network = self.problem.network
         reached = self.from_rail(self.judged.by_phase).max(axis=(0, 2))
         return np.asarray([network.max_droop, network.max_overshoot] - reached)
+
+    @property
+    def hidden_droop(self) -> float:
+        """What blocks narrower than the mesh may add to the worst droop."""
+        sides = (found.by_phase[:, DROOP].max(axis=0) for found in (self.envelope, self.judged))
+        return max(hidden_droop(self.problem, droop) for droop in sides)
 
     def differs_from(self, other: "Solved") -> float:
         """Return the largest difference in droop, overshoot or either margin."""

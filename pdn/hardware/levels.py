@@ -13,9 +13,10 @@ from pdn.spec import FilePath, Fraction, Henries, Metres, Ohms, Spec, reads, wri
 COPPER_RESISTIVITY = 1.724e-8  # Ohm m at 20 degC, the annealed copper standard
 COPPER_TEMPERATURE_COEFFICIENT = 3.93e-3  # per kelvin
 MU_0, EPSILON_0 = 1.25663706e-6, 8.8541878e-12
-MAX_BLOCKS = 20_000
+MAX_BLOCKS, MAX_REGIONS = 20_000, 500
 
-Size = Annotated[Metres, Field(gt=0, le=1)]
+Size = Annotated[Metres, Field(ge=1e-9, le=1)]
+Position = Annotated[Metres, Field(le=1)]
 Count = Annotated[int, Field(ge=1)]
 MeshSize = Annotated[int, Field(ge=2)]
 Density = Annotated[float, Field(ge=0), reads("F/m2"), writes("F/m2")]
@@ -27,8 +28,8 @@ Group = TypeVar("Group", bound=str)
 class Region(Spec):
     """A rectangle, from the lower left corner of its level."""
 
-    x: Metres
-    y: Metres
+    x: Position
+    y: Position
     width: Size
     height: Size
 
@@ -36,10 +37,11 @@ class Region(Spec):
         return Box(level.x + self.x, level.y + self.y, self.width, self.height)
 
 
+Regions = Annotated[tuple[Region, ...], Field(max_length=MAX_REGIONS)]
 # Under what the level carries, around it, over the whole level, or in given regions.
 Place = Annotated[
     Annotated[Literal["under", "around", "everywhere"], Tag("[word]")]
-    | Annotated[tuple[Region, ...], Field(min_length=1), Tag("[regions]")],
+    | Annotated[Regions, Field(min_length=1), Tag("[regions]")],
     Discriminator(lambda value: "[word]" if isinstance(value, str) else "[regions]"),
 ]
 
@@ -52,7 +54,7 @@ class Bumps(Spec):
     resistance: Ohms
     inductance: Henries
     share: Annotated[Fraction, Field(gt=0)] = 1.0  # of the sites, for this rail and its return
-    keep_outs: tuple[Region, ...] = ()
+    keep_outs: Regions = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,8 +77,8 @@ class Level(Spec):
 
     width: Size
     height: Size
-    x: Metres | None = None
-    y: Metres | None = None
+    x: Position | None = None
+    y: Position | None = None
     mesh: MeshSize
     temperature: Celsius = 20.0
     bumps: Bumps | None = None
@@ -98,7 +100,7 @@ class Plane(Level):
     dielectric: Size  # the gap within a pair
     pairs: Count = 1
     permittivity: Annotated[float, Field(ge=1), reads("")] = 4.0
-    cutouts: tuple[Region, ...] = ()
+    cutouts: Regions = ()
 
     @property
     def sheets(self) -> tuple[Sheet, ...]:
@@ -227,8 +229,13 @@ class Die(Silicon):
     def check_floorplan(self) -> None:
         if sum(len(a.shares) * a.clusters for a in self.array) + len(self.block) > MAX_BLOCKS:
             raise InputError(f"{self.name}: over the limit of {MAX_BLOCKS:,} blocks; merge some")
-        outline, seen = Box(0, 0, self.width, self.height), set()
-        for block in self.blocks:
+        outline, seen, blocks = Box(0, 0, self.width, self.height), set(), self.blocks
+        if len({(b.x, b.width) for b in blocks if b.decap is not None}) > 4 * MAX_REGIONS:
+            raise InputError(
+                f"{self.name}: over the limit of {4 * MAX_REGIONS:,} columns of blocks with their"
+                " own decap; merge some"
+            )
+        for block in blocks:
             require_on(outline, block.on(outline), f"{self.name}.block.{block.name}", "die")
             if block.name.lower() in seen:
                 raise InputError(f"{self.name}: two blocks are named {block.name}; rename one")
@@ -245,8 +252,8 @@ class Chiplet(Spec):
     """A further die. It takes every key that it leaves out from `[die]`."""
 
     name: str
-    x: Metres
-    y: Metres
+    x: Position
+    y: Position
     width: Size | None = None
     height: Size | None = None
     mesh: MeshSize | None = None

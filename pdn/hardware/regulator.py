@@ -61,12 +61,12 @@ class Compensator(Spec):
 class Regulator(Spec):
     """A buck if it has `phases`. Otherwise a load line that turns inductive at the bandwidth."""
 
-    load_line: Ohms = 0.0
+    load_line: Annotated[Ohms, Field(le=1e3)] = 0.0
     bandwidth: Frequency | None = None
     set_point: Annotated[Volts, Field(gt=0)] | None = None  # at no load; the rail's unless given
     place: Place = "around"
     phases: Count | None = None
-    inductance: Annotated[Henries, Field(gt=0)] | None = None  # of one phase, in a transient
+    inductance: Annotated[Henries, Field(gt=0, le=1)] | None = None  # of one phase, in a transient
     resistance: Annotated[Ohms, Field(gt=0)] | None = None  # of one phase: switches and winding
     input_voltage: Annotated[Volts, Field(gt=0)] | None = None
     max_duty: Annotated[Fraction, Field(gt=0)] | None = None  # 1 unless given

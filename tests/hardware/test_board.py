@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pdn
 from pdn import Board, InputError
 from pdn.solver.solves import operating_point, phasors
 
@@ -117,8 +118,12 @@ def test_banks_keep_their_totals_on_any_mesh(mesh):
     assert capacitance(board.network(), "bulk") == pytest.approx(bank.count * bank.capacitance)
 
 
-def test_the_preset_mesh_converges_at_second_order():
-    board = Board.open("gpu-700w", PASSIVE)
+def test_a_whole_stack_converges_at_second_order():
+    # Each level is twice the size of the next, so that a finer mesh splits every cell evenly.
+    sizes = {"package.width": 0.064, "package.height": 0.05, "pcb.width": 0.128, "pcb.height": 0.1}
+    board = Board.open(
+        "gpu-700w", PASSIVE | sizes | {"die.mesh": 32, "package.mesh": 32, "pcb.mesh": 32}
+    )
 
     def mean_impedance(factor):
         network = (board.remeshed(factor) or board).network()
@@ -126,7 +131,7 @@ def test_the_preset_mesh_converges_at_second_order():
 
     coarse, default, fine = map(mean_impedance, (0.5, 1, 2))
     assert abs(default / fine - 1) < 0.01
-    assert abs((coarse - default) / (default - fine)) > 3
+    assert abs((coarse - default) / (default - fine)) == pytest.approx(4, rel=0.15)
 
 
 def test_a_slot_thinner_than_a_cell_still_blocks_current():
@@ -218,3 +223,15 @@ def test_any_setting_gives_a_finite_circuit_or_our_own_error(settings):
         except InputError:
             continue
         assert np.isfinite([circuit.resistance, circuit.inductance, circuit.elastance]).all()
+
+
+def test_a_hot_spot_inside_one_cell_shows_in_the_mesh_error():
+    def run(mesh):
+        blocks = [{"name": "spot", **region(0.95, 0.95, 0.1, 0.1)}]
+        die = DIE | {"width": "2 mm", "height": "2 mm", "mesh": mesh, "block": blocks}
+        board = {"rail": RAIL, "stage": [{"series": {"resistance": "1 uOhm"}}], "die": die}
+        return pdn.signoff(board, ([0, 1e-6, 2e-6], [0, 1, 1]))
+
+    coarse, fine = run(4), run(80)
+    assert fine.droop > 2 * coarse.droop
+    assert fine.droop < coarse.droop + coarse.mesh_error < 1.5 * fine.droop

@@ -1,0 +1,179 @@
+"""A board's totals, read back from the circuit that was built and not from its file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from pdn.analysis.describe import loop_sentence
+from pdn.analysis.regulation import loop_margins
+from pdn.analysis.tabulated import Section, Tabulated
+from pdn.arrays import Floats
+from pdn.circuit.branches import Circuit, CircuitBuilder
+from pdn.files import check_output
+from pdn.hardware.regulator import CONTROLLER
+from pdn.hardware.spec import Board
+from pdn.hardware.stack import Stack
+from pdn.solver.solves import Solution, operating_point
+from pdn.spec import split_settings
+from pdn.text import files_read
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True)
+class PartTotal:
+    """One part as a single branch: as an even load sees it at DC, or a bank at low frequency."""
+
+    name: str
+    resistance: float  # Ohm
+    inductance: float  # H
+    capacitance: float  # F
+
+
+@dataclass(frozen=True, repr=False)
+class BoardTotals(Tabulated):
+    """What a board adds up to. Values are for the loop, in SI units."""
+
+    kind: ClassVar[str] = "board"
+    axis: ClassVar[str] = "part"
+    units: ClassVar[Mapping[str, str]] = {
+        "name": "text",
+        "resistance": "Ohm",
+        "inductance": "H",
+        "capacitance": "F",
+    }
+
+    spec: Board = field(compare=False)
+    parts: tuple[PartTotal, ...]
+    dc_resistance: float  # at the worst die node, under an even load
+    nodes: int
+    blocks: int
+    clusters: int
+    crossover: float | None
+    phase_margin: float | None  # degrees
+
+    @property
+    def cost(self) -> float:
+        """Of the capacitors that have one."""
+        banks = [*self.spec.bank.values(), *(s.shunt for s in self.spec.stage if s.shunt)]
+        return sum(bank.count * (bank.cost or 0.0) for bank in banks)
+
+    def rows(self) -> tuple[PartTotal, ...]:
+        return self.parts
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        names = "dc_resistance", "nodes", "blocks", "clusters", "crossover", "phase_margin", "cost"
+        figures = {name: getattr(self, name) for name in names}
+        return {"board": self.spec.name, **figures, "parts": [asdict(p) for p in self.parts]}
+
+    def sections(self) -> list[Section]:
+        spec, rail, show = self.spec, self.spec.rail, format_quantity
+        levels = [
+            (
+                name,
+                f"{1e3 * level.width:g} x {1e3 * level.height:g} mm",
+                str(level.mesh),
+                show(level.temperature, "degC"),
+            )
+            for name, level, _, _ in spec.stack
+        ]
+        parts = [
+            (
+                part.name,
+                *(
+                    show(v, u) if (v := getattr(part, k)) else ""
+                    for k, u in [*self.units.items()][1:]
+                ),
+            )
+            for part in self.parts
+        ]
+        sections: list[Section] = [
+            ": ".join(filter(None, (spec.name, spec.description))),
+            f"The {show(rail.voltage, 'V')} rail may droop {show(rail.max_droop, 'V')} and"
+            f" overshoot {show(rail.max_overshoot, 'V')}.",
+            [("level", "size", "mesh", "metal"), *levels] if levels else "",
+            [("part", "resistance", "inductance", "capacitance"), *parts],
+            [
+                ("total", ""),
+                ("DC droop per ampere", show(self.dc_resistance, "Ohm")),
+                ("capacitance", show(sum(part.capacitance for part in self.parts), "F")),
+                ("cost of capacitors", f"{self.cost:g}"),
+                ("blocks, clusters", f"{self.blocks:,}, {self.clusters:,}"),
+                ("nodes", f"{self.nodes:,}"),
+            ],
+        ]
+        if self.crossover and self.phase_margin:
+            sections.append(loop_sentence(self.crossover, self.phase_margin))
+        return [section for section in sections if section]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the stack from the side, above a plan of each meshed level."""
+        from pdn.plots.board import plot_stack
+
+        return plot_stack(self.spec, Stack(CircuitBuilder(), self.spec.stack), ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"BoardTotals({self.spec.name!r}, {format_quantity(self.dc_resistance, 'Ohm')} at DC)"
+        )
+
+
+def board(
+    board: Board | str | Path,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    plot: str | Path | None = None,
+) -> BoardTotals:
+    """Build a board and add up its parts. `plot` is where to draw the stack.
+
+    Raises `UnstableError`, after drawing the stack, if the regulator oscillates.
+    """
+    with files_read() as read:
+        spec = Board.open(board, *split_settings(settings, "board"))
+        network = spec.network()
+    if plot:
+        from pdn.plots.board import save_stack
+
+        save_stack(spec, Stack(CircuitBuilder(), spec.stack), check_output(plot, read))
+    steady = operating_point(network.circuit, network.uniform_map)
+    return BoardTotals(
+        spec,
+        _parts(network.circuit, steady),
+        float(steady.voltage[network.die_nodes].max()),
+        network.circuit.unknowns,
+        len(network.blocks),
+        len({block.cluster for block in network.blocks} - {""}),
+        *(loop_margins(spec) or (None, None)),
+    )
+
+
+def _parts(circuit: Circuit, steady: Solution) -> tuple[PartTotal, ...]:
+    current = _currents(circuit, steady)
+    capacitance = np.divide(
+        1, circuit.elastance, np.zeros_like(current), where=circuit.elastance > 0
+    )
+    totals = []
+    for number, name in enumerate(circuit.parts):
+        own = circuit.part == number
+        farads = capacitance[own].sum()
+        share = capacitance[own] / farads if capacitance[own].all() else current[own]
+        if name == "regulator":  # its branches are in series, and one is in a source's Norton form
+            share = np.ones_like(share)
+        if name != CONTROLLER:
+            values = circuit.resistance[own] @ share**2, circuit.inductance[own] @ share**2, farads
+            totals.append(PartTotal(name, *map(float, values)))
+    return tuple(totals)
+
+
+def _currents(circuit: Circuit, steady: Solution) -> Floats:
+    conducts = (circuit.elastance == 0) & (circuit.resistance > 0)
+    current = np.zeros_like(circuit.resistance)
+    np.divide(circuit.incidence.T @ steady.voltage, circuit.resistance, current, where=conducts)
+    current[circuit.inductors] = steady.state[: circuit.inductors.size]
+    return current

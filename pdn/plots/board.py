@@ -1,0 +1,161 @@
+"""A board from the side, and a plan of each of its levels."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from pdn.arrays import Floats, Ints
+from pdn.plots import style
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from pdn.hardware.geometry import Mesh
+    from pdn.hardware.levels import Place
+    from pdn.hardware.spec import Board, Placed
+    from pdn.hardware.stack import Stack
+
+_SIZE = 11, 7.5  # inches
+_PLANS, _STAGES = 5, 8  # the most that one picture has room for
+_METAL, _SILICON, _MESH = "#EFE7D8", "#DDE3EA", "#00000018"
+_DOTS = 1000  # the most for one bank
+
+
+def save_stack(board: "Board", stack: "Stack", path: str | Path) -> None:
+    figure = Figure(figsize=_SIZE if board.die else (8, 4), layout="constrained")
+    plot_stack(board, stack, figure.subplots())
+    style.save(figure, path)
+
+
+def plot_stack(board: "Board", stack: "Stack", ax: Axes | None) -> Axes:
+    """Divide `ax` into the side view, which is returned, and the plans beneath it."""
+    ax, levels = style.axes(ax, figsize=_SIZE), list(stack.levels.values())[:_PLANS]
+    if levels and (whole := ax.get_subplotspec()):
+        grid = whole.subgridspec(2, len(levels), height_ratios=[1, 1.5])
+        ax.set_subplotspec(grid[0, :])
+        for column, placed in enumerate(levels):
+            _plan(ax.figure.add_subplot(grid[1, column]), board, stack, placed)
+    _side(ax, board, stack)
+    return ax
+
+
+def _side(ax: Axes, board: "Board", stack: "Stack") -> None:
+    """Draw a bar for each link of the chain, from the regulator up. Heights are not to scale."""
+    links = _lumped(board)
+    width = max((placed.outline.span(0)[1] for placed in stack.levels.values()), default=1.0)
+    for row, (name, text) in enumerate(links):
+        ax.add_patch(Rectangle((0, row), width, 0.7, facecolor="white", edgecolor="grey"))
+        ax.text(width / 2, row + 0.35, style.literal(f"{name}: {text}"), ha="center", va="center")
+    rows: dict[str | None, int] = {None: len(links) - 1}
+    for name, level, outline, on in stack.levels.values():
+        row = rows[name] = rows[on] + 1
+        # Dies may stand behind one another, so each gets an even share of what carries them.
+        peers = [placed.name for placed in stack.levels.values() if placed.on == on]
+        base = stack.levels[on].outline if on and len(peers) > 1 else outline
+        span = base.width / len(peers)
+        gap = 0.02 * span * (len(peers) > 1)
+        x, span = base.x + span * peers.index(name) + gap, span - 2 * gap
+        colour = _METAL if name in ("pcb", "package") else _SILICON
+        ax.add_patch(Rectangle((x, row), span, 0.7, facecolor=colour, edgecolor="grey"))
+        ax.text(
+            x + span / 2, row + 0.35, style.literal(name), ha="center", va="center", clip_on=True
+        )
+        if level.bumps:
+            dots = x + span * np.linspace(0.03, 0.97, max(int(60 * span / width), 2))
+            ax.plot(dots, np.full_like(dots, row - 0.15), "o", color="grey", markersize=3)
+    ax.set(xlim=(-0.01 * width, 1.01 * width), ylim=(-0.1, max(rows.values()) + 0.8))
+    ax.set_title(style.literal(board.name))
+    ax.set_axis_off()
+
+
+def _lumped(board: "Board") -> list[tuple[str, str]]:
+    links = []
+    if regulator := board.regulator:
+        phases = f"{regulator.phases} phases, " if regulator.phases else ""
+        links.append(
+            ("regulator", f"{phases}{format_quantity(regulator.load_line, 'Ohm')} load line")
+        )
+    for name, stage in zip(board.stage_names, board.stage[:_STAGES], strict=False):
+        words = []
+        if series := stage.series:
+            ohms, henries = series.resistance, series.inductance
+            words.append(f"{format_quantity(ohms, 'Ohm')} + {format_quantity(henries, 'H')}")
+        if shunt := stage.shunt:
+            words.append(f"{format_quantity(shunt.count * shunt.model().capacitance, 'F')} across")
+        links.append((name, ", then ".join(words)))
+    if (more := len(board.stage) - _STAGES) > 0:
+        links.append(("further stages", str(more)))
+    return links
+
+
+def _plan(ax: Axes, board: "Board", stack: "Stack", placed: "Placed") -> None:
+    name, level, outline, on = placed
+    mesh = stack.meshes[name]
+
+    def boxes(rectangles: Iterable[Any], label: str, **look: Any) -> None:
+        for number, r in enumerate(rectangles):
+            corner, size = (1e3 * r.x, 1e3 * r.y), (1e3 * r.width, 1e3 * r.height)
+            ax.add_patch(Rectangle(corner, *size, label="" if number else label, **look))
+
+    ax.set_facecolor(_METAL if name in ("pcb", "package") else _SILICON)
+    x, y = 1e3 * (mesh.x_lines - outline.x), 1e3 * (mesh.y_lines - outline.y)
+    if level.mesh <= 100:
+        ax.vlines(x, 0, y[-1], _MESH, linewidth=0.5, zorder=1.5)
+        ax.hlines(y, 0, x[-1], _MESH, linewidth=0.5, zorder=1.5)
+    blocks = getattr(level, "blocks", ())
+    for kind, colour in zip(
+        sorted({block.kind or "" for block in blocks}), style.COLOURS, strict=False
+    ):
+        own = [block for block in blocks if (block.kind or "") == kind]
+        boxes(own, kind or "other block", facecolor=colour, edgecolor="white", linewidth=0.5)
+    carried = [p.outline for p in stack.levels.values() if p.on == name]
+    moved = [box._replace(x=box.x - outline.x, y=box.y - outline.y) for box in carried]
+    boxes(moved, "level above", fill=False, edgecolor="black", linestyle="--", zorder=3)
+    boxes(level.holes, "cut-out", facecolor="white", edgecolor="black", zorder=2)
+    boxes(level.bumps.keep_outs if level.bumps else (), "no bumps", fill=False, hatch="////")
+
+    marks: list[tuple[str, Place, int, str]] = [
+        (f"{bank.count} {key}", bank.place, bank.count, ".")
+        for key, bank in board.bank.items()
+        if bank.level == name and bank.count
+    ]
+    regulator = board.regulator
+    if regulator and not on and not level.bumps:
+        marks.append(("regulator", regulator.place, regulator.phases or 24, "s"))
+    for number, (label, place, count, marker) in enumerate(marks):
+        at = _scattered(mesh, stack.spread(name, place, label)[0], min(count, _DOTS), number)
+        colour = style.COLOURS[number % len(style.COLOURS)]
+        ax.plot(*1e3 * at, marker, color=colour, markersize=3, label=style.literal(label))
+    if regulator and (sense := regulator.sense) and sense.at == name:
+        point = (
+            x[-1] / 2 if sense.x is None else 1e3 * sense.x,
+            y[-1] / 2 if sense.y is None else 1e3 * sense.y,
+        )
+        ax.plot(*point, "X", color=style.LIMIT, mec="white", markersize=10, label="sense point")
+    ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], xlabel="x (mm)", ylabel="y (mm)", aspect="equal")
+    ax.set_title(style.literal(name))
+    ax.set_anchor("N")
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            borderaxespad=4.5,
+            frameon=False,
+            fontsize="small",
+        )
+
+
+def _scattered(mesh: "Mesh", nodes: Ints, count: int, seed: int) -> Floats:
+    """Return about `count` points, (2, points), in rows over the cells of `nodes`."""
+    outline, chosen = mesh.outline, np.isin(mesh.nodes, nodes)
+    pitch = np.sqrt(mesh.area[chosen].sum() / count)
+    # Each bank's rows are shifted a little, so that two in one place both show.
+    shift = (0.5 + 0.38 * seed) % 1
+    lines = mesh.x_lines - outline.x, mesh.y_lines - outline.y
+    x, y = (np.arange(shift * min(pitch, own[-1]), own[-1], min(pitch, own[-1])) for own in lines)
+    inside = chosen[np.ix_(np.searchsorted(lines[1], y) - 1, np.searchsorted(lines[0], x) - 1)]
+    return np.array([grid[inside] for grid in np.meshgrid(x, y)])
