@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pdn.errors import InputError, suggest
 from pdn.files import replacing
+from pdn.hardware.capacitors import Capacitors
 from pdn.hardware.spec import Board
 from pdn.inference.accelerator import Accelerator
 from pdn.inference.model import Model
@@ -13,6 +14,7 @@ from pdn.spec import Spec
 
 _KINDS: dict[str, type[Spec]] = {
     "boards": Board,
+    "parts": Capacitors,
     "workloads": Workload,
     "models": Model,
     "accelerators": Accelerator,

@@ -31,7 +31,7 @@ class Problem:
         cluster_of = np.array(
             [clusters.index(b.cluster) if apart and b.cluster else -1 for b in network.blocks]
         )
-        maps, channels, members, notes = [], [], [], []
+        maps, channels, members, notes = [], [], [], list(network.notes)
         for number, channel in enumerate(load.channels):
             shares = block_shares(network, channel)
             if not shares.any():

@@ -1,10 +1,12 @@
 """Touchstone files: versions 1 and 2 are read through scikit-rf, and version 1 is written."""
 
+import hashlib
 import io
 import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +15,7 @@ import numpy as np
 from pdn.arrays import Array, Complexes, Floats
 from pdn.errors import InputError
 from pdn.files import replacing
-from pdn.text import plain_suffix, printable, read_text
+from pdn.text import plain_suffix, printable, read_bytes, read_text
 
 MAX_PORTS = 256
 MAX_CHARACTERS = 2**28
@@ -49,6 +51,11 @@ def is_touchstone(path: Path) -> bool:
 
 def read_touchstone(path: Path) -> Multiport:
     """Read S, Y or Z parameters in any of the format's notations."""
+    return _parsed(path, hashlib.sha256(read_bytes(path)).digest())
+
+
+@lru_cache(maxsize=32)
+def _parsed(path: Path, digest: bytes) -> Multiport:
     from skrf.io.touchstone import Touchstone
     from skrf.network import renormalize_s, s2y, y2s
 

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from pdn.arrays import Floats, Ints, Sparse
+from pdn.arrays import Floats, Sparse
 from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
 from pdn.errors import InputError
 from pdn.hardware.geometry import Mesh, centres
 from pdn.hardware.levels import Die
 from pdn.hardware.network import Control, DieGrid, Network, PlacedBlock
 from pdn.hardware.regulator import CONTROLLER, Compensator, add_buck, add_passive
-from pdn.hardware.spec import Board, Capacitors, Series
+from pdn.hardware.spec import Board, Series
 from pdn.hardware.stack import Stack
 
 _DESIGN_MESH = 10
@@ -21,10 +21,13 @@ def assemble(board: Board) -> Network:
     """Build a board whose regulator, if it is a buck, has its compensator."""
     builder = CircuitBuilder()
     stack = Stack(builder, board.stack)
-    end, control = _add_supply(builder, board, stack)
+    notes: list[str] = []
+    end, control = _add_supply(builder, board, stack, notes)
     for name, bank in board.bank.items():
         nodes, shares = stack.spread(bank.level, bank.place, f"bank.{name}.place")
-        add_capacitors(builder, name, bank, nodes, shares)
+        if bank.count:
+            tiles = stack.meshes[bank.level].tiles(nodes)
+            bank.model(notes).add(builder, name, nodes, bank.count * shares, tiles)
     circuit = builder.build()
     if any(placed.level.holes for placed in stack.levels.values()):
         _check_islands(circuit, stack)
@@ -48,21 +51,11 @@ def assemble(board: Board) -> Network:
         rail.max_droop,
         rail.max_overshoot,
         offset=board.set_point - rail.voltage,
+        block_resistance=np.concatenate([[], *(_block_resistance(*die) for die in dies)]),
         regulator=control,
+        notes=tuple(dict.fromkeys(notes)),
         limit_load_line=regulator.load_line if regulator and rail.limits_from != "voltage" else 0.0,
     )
-
-
-def add_capacitors(
-    builder: CircuitBuilder, part: str, bank: Capacitors, at: Ints | Taps, shares: Floats
-) -> None:
-    """Share a bank among nodes, in fractions of a capacitor if need be."""
-    if bank.count:
-        count = bank.count * shares
-        inductance = (bank.esl + bank.mounting) / count
-        builder.add_branches(
-            part, at, GROUND, bank.esr / count, inductance, bank.capacitance * count
-        )
 
 
 def derive_compensator(board: Board) -> Compensator:
@@ -82,7 +75,9 @@ def derive_compensator(board: Board) -> Compensator:
     return buck.derived_compensator(-returned / (1 + returned))
 
 
-def _add_supply(builder: CircuitBuilder, board: Board, stack: Stack) -> tuple[Taps, Control | None]:
+def _add_supply(
+    builder: CircuitBuilder, board: Board, stack: Stack, notes: list[str]
+) -> tuple[Taps, Control | None]:
     """Add the regulator and the lumped stages; return where they end, and the regulator's loop."""
     regulator = board.regulator
     lowest = [placed for placed in stack.levels.values() if placed.on is None]
@@ -103,8 +98,9 @@ def _add_supply(builder: CircuitBuilder, board: Board, stack: Stack) -> tuple[Ta
         if part:
             start, end = end, joints.pop(0)
             builder.add_branches(f"{name} series", end, start, part.resistance, part.inductance)
-        if stage.shunt and end.nodes[0, 0] != GROUND:  # across the ideal source it does nothing
-            add_capacitors(builder, f"{name} shunt", stage.shunt, end, np.ones(1))
+        shunt = stage.shunt
+        if shunt and shunt.count and end.nodes[0, 0] != GROUND:  # across the source it does nothing
+            shunt.model(notes).add(builder, f"{name} shunt", end, np.array([shunt.count]))
         ends[name] = end
     for placed in [] if direct else lowest:
         stack.add_bumps(placed, end)
@@ -155,6 +151,23 @@ def _grid(die: Die, mesh: Mesh, prefix: str) -> DieGrid:
     )
     x, y = (centres(lines) - lines[0] for lines in (mesh.x_lines, mesh.y_lines))
     return DieGrid(die.name, die.width, die.height, x, y, mesh.nodes, blocks)
+
+
+def _block_resistance(die: Die, mesh: Mesh) -> Floats:
+    """Return the drop per ampere in the middle of each block that may not fill any cell.
+
+    The die is a sheet that leaks into its bumps. Its response to a rectangle is the time integral
+    of diffusion from it, a product of error functions, for which tanh stands in here.
+    """
+    sizes = np.array([(block.width, block.height) for block in die.blocks]).reshape(-1, 2)
+    if not (die.bumps and die.bumps.pitch):
+        return np.zeros(len(sizes))
+    sheet = die.heating / sum(1 / sheet.resistance for sheet in die.sheets)
+    leak = 4 * die.bumps.resistance * die.heating * die.bumps.pitch**2 / die.bumps.share  # Ohm m2
+    time = np.exp(np.arange(-30, 3, 0.5))  # in units of the squared reach of the leak
+    arrived = np.tanh(0.3 * sizes[..., None] / np.sqrt(time * leak / sheet)).prod(axis=1)
+    narrow = (sizes * mesh.nodes.shape[::-1] < [2 * die.width, 2 * die.height]).any(axis=1)
+    return np.asarray(narrow * leak * (arrived @ (0.5 * time * np.exp(-time))) / sizes.prod(axis=1))
 
 
 def _block_maps(dies: list[tuple[Die, Mesh]], unknowns: int) -> Sparse:

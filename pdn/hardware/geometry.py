@@ -110,6 +110,12 @@ class Mesh:
         """The metal in each cell, m2."""
         return np.outer(np.diff(self.y_lines), np.diff(self.x_lines)) * self.solid
 
+    def tiles(self, nodes: Ints) -> Ints:
+        """Return a number for each node that it shares with its tile of 3 x 3 cells."""
+        rows, columns = np.nonzero(self.solid)
+        tiles = rows // 3 * self.nodes.shape[1] + columns // 3
+        return np.asarray(tiles[np.searchsorted(self.nodes[self.solid], nodes)])
+
     def links(self) -> tuple[Ints, Ints, Floats]:
         """Return each pair of neighbouring nodes, and the squares of sheet between them."""
         x, y, nodes = self.x_lines, self.y_lines, self.nodes

@@ -8,11 +8,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pdn.errors import InputError, suggest
+from pdn.hardware.capacitors import Capacitors
 from pdn.hardware.geometry import Box
 from pdn.hardware.levels import Chiplet, Die, Level, Place, Plane, Region, Silicon, require_on
 from pdn.hardware.network import Network
 from pdn.hardware.regulator import CONTROLLER, Regulator, Sense
-from pdn.spec import Farads, Henries, Ohms, Spec, Volts, reads
+from pdn.spec import Henries, Ohms, Spec, Volts
 
 MAX_NODES = 1_500_000
 
@@ -29,24 +30,6 @@ class Rail(Spec):
 class Series(Spec):
     resistance: Ohms = 0.0
     inductance: Henries = 0.0
-
-
-class Capacitors(Spec):
-    """Like capacitors in parallel. Values are for one."""
-
-    count: Annotated[int, Field(ge=0, le=10**9)] = 1
-    capacitance: Annotated[Farads, Field(gt=0)]
-    esr: Ohms = 0.0
-    esl: Henries = 0.0
-    mounting: Henries = 0.0  # pads and vias
-    cost: Annotated[float, Field(ge=0), reads("")] | None = None  # of one, in any currency
-    sites: Annotated[int, Field(ge=0)] | None = None  # how many there is room for
-
-    @model_validator(mode="after")
-    def _check_room(self) -> Self:
-        if self.sites is not None and self.count > self.sites:
-            raise InputError(f"count is {self.count}, but sites is {self.sites}; raise sites")
-        return self
 
 
 class Bank(Capacitors):
@@ -175,9 +158,7 @@ class Board(Spec):
         if regulator.sense:
             _check_sense(regulator.sense, stack, self.stage_names)
         if (regulator.input_voltage or np.inf) * (regulator.max_duty or 1) <= self.set_point:
-            raise InputError(
-                "regulator.input_voltage: too low for the set point; raise it or max_duty"
-            )
+            raise InputError("regulator.input_voltage: too low; raise it, or max_duty")
 
     def _check_supply(self, stack: tuple[Placed, ...]) -> None:
         if not self.die and (stack or self.chiplet):
@@ -185,7 +166,9 @@ class Board(Spec):
         if not (self.regulator or self.stage):
             raise InputError("regulator: no supply path; add a [regulator] or a [[stage]]")
         for placed in stack:
-            if not placed.level.bumps and (placed.on or (self.chiplet and placed.level is self.die)):
+            if not placed.level.bumps and (
+                placed.on or (self.chiplet and placed.level is self.die)
+            ):
                 key = "die" if isinstance(placed.level, Die) else placed.name
                 raise InputError(f"{key}.bumps: no supply path to the {key}; add [{key}.bumps]")
 

@@ -1,0 +1,34 @@
+"""`pdn part`: inspect a capacitor's model."""
+
+from argparse import ArgumentParser, Namespace
+
+import pdn
+from pdn.cli import common
+from pdn.files import check_output
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="a SPICE or Touchstone file, or a part that pdn list shows"
+    )
+    parser.add_argument("--name", metavar="SUBCKT", help="the subcircuit, if there are several")
+    parser.add_argument(
+        "--fixture",
+        choices=("series", "shunt"),
+        type=str.lower,
+        help="how a two-port file was measured (default: found from its data)",
+    )
+    parser.add_argument("--plot", metavar="FILE.png", help="draw the impedance and its model")
+    common.add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    if args.plot:
+        check_output(args.plot, [args.file])
+    part = pdn.part(args.file, args.name, args.fixture)
+    if args.plot:
+        from pdn.plots.style import save
+
+        save(part.plot().figure, args.plot)
+    common.show(part, args)
+    return 0

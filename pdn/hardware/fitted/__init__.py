@@ -1,0 +1,1 @@
+"""Vendors' and field solvers' data, fitted with circuits that are passive by construction."""
