@@ -51,7 +51,8 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     saved_as = ["utf_8", "utf_16", "utf_32", "cp1252"]
-    decoded = from_bytes(read_bytes(path), cp_isolation=saved_as, threshold=1.0).best()
+    readings = from_bytes(read_bytes(path), cp_isolation=saved_as, threshold=1.0)
+    decoded = min(readings, key=lambda reading: saved_as.index(reading.encoding), default=None)
     if decoded is None:
         raise InputError(f"{path}: not a text file; save it as UTF-8")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")

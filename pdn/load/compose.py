@@ -136,7 +136,7 @@ def cut(load: Load, start: float, stop: float) -> Load:
     ramp[low] = left if left > 0 else min(ramp[low], length[low])
     kept = slice(low, high + 1)
     labels = load.runs[runs[kept]]
-    layer = (index[kept] - _run_offsets(load)[runs[kept]]) // labels["count"]
+    layer = (index[kept] - load.run_offset[runs[kept]]) // labels["count"]
     heads = np.flatnonzero(np.diff(runs[kept], prepend=-1) | np.diff(layer, prepend=-1))
     labels = labels[heads]
     labels["layer"] += layer[heads] * (labels["layer"] >= 0)
@@ -169,10 +169,6 @@ def run_totals(load: Load, rate: Floats | float) -> Floats:
 def _check_points(count: float) -> None:
     if count > MAX_POINTS:
         raise InputError(f"over the limit of {MAX_POINTS:,} points; take a shorter stretch")
-
-
-def _run_offsets(load: Load) -> Ints:
-    return np.append(0, np.cumsum(load.runs["count"] * load.runs["repeat"]))
 
 
 def _union(groups: list[tuple[Item, ...]]) -> tuple[Item, ...]:

@@ -24,6 +24,7 @@ class Drive:
     channel: Ints  # (ports,)
     cluster: Ints  # (ports,), from 0; -1 for a port outside every cluster
     fold: bool = True
+    hold: float = 0.0  # s for which the last current goes on, so that its edge can ring out
 
     @classmethod
     def direct(cls, load: Load) -> "Drive":
@@ -33,7 +34,7 @@ class Drive:
 
     @property
     def duration(self) -> float:
-        return self.load.duration
+        return self.load.duration + self.hold
 
     @property
     def waveforms(self) -> int:
@@ -73,9 +74,22 @@ class Drive:
     @property
     def spacing(self) -> float:
         """A time in which at most one ramp starts and one ends, bursts included."""
-        load, bursts = self.load, [a.burst.ramp for a in self.load.activities if a.burst]
-        rest = min([(self._shortest - load.ramp).min(), *(0.0 for _ in bursts)])
-        return float(rest + min([load.ramp.min(), *bursts]))
+        bursts = [a.burst.ramp for a in self.load.activities if a.burst]
+        return float(self._rest + min([self.load.ramp.min(), *bursts]))
+
+    @property
+    def rest(self) -> float:
+        """The least time that every port holds still at the end of a step."""
+        return max(self._rest - self._skew.max(), 0.0) if self._folded else 0.0
+
+    def held(self, seconds: float) -> "Drive":
+        """Go on with the last current for at least so long, and until every ramp is over."""
+        overhang = max(self.load.ramp.max() - self._shortest.min(), 0) if self._rest < 0 else 0
+        return replace(self, hold=seconds + 2 * self._skew.max() + overhang + self.load.ramp[-1])
+
+    def with_ring_out(self, bins: Floats) -> Floats:
+        """Stretch a last bin that reaches the end of the load over the hold."""
+        return np.append(bins[:-1], self.duration if bins[-1] >= self.load.duration else bins[-1])
 
     def condensed(self, memory: float, keep: Floats) -> "Drive":
         """The same ports, on `Load.condensed`."""
@@ -134,6 +148,11 @@ class Drive:
         return self.load.length * (1 - self.load.jitter)
 
     @cached_property
+    def _rest(self) -> float:
+        rest = float((self._shortest - self.load.ramp).min())
+        return min(rest, 0.0) if any(a.burst for a in self.load.activities) else rest
+
+    @cached_property
     def _folded(self) -> bool:
         load, lag = self.load, self._skew.max()
         bursts = [a.burst for a in load.activities if a.burst]
@@ -150,6 +169,9 @@ class Drive:
             chunk = self._chunk(number, before)
             before = chunk.current[-1]
             yield chunk
+        if self.hold and stop >= load.duration:
+            length, labels = np.array([self.hold]), np.array([[UNLIKE], chunk.phase[-1:], [1]])
+            yield Edges(load.duration, before, length, load.ramp[-1:], before[None], *labels)
 
     def _chunk(self, number: int, before: Floats) -> Edges:
         load = self.load

@@ -111,7 +111,7 @@ class Load:
     @property
     def steps(self) -> int:
         """How many steps the program plays."""
-        return int(self._run_offset[-1])
+        return int(self.run_offset[-1])
 
     @property
     def duration(self) -> float:
@@ -156,7 +156,7 @@ class Load:
         ends = self.chunk_start[chunk] + np.cumsum(self.lengths(index, rows))
         at = min(int(np.searchsorted(ends, time)), ends.size - 1)
         run = self.runs[runs[at]]
-        repeat = (index[at] - self._run_offset[runs[at]]) // run["count"]
+        repeat = (index[at] - self.run_offset[runs[at]]) // run["count"]
         return Moment(
             self.phases[run["phase"]],
             int(run["token"]) if run["token"] >= 0 else None,
@@ -189,11 +189,11 @@ class Load:
     def played(self, chunk: int) -> tuple[Ints, Ints, Ints]:
         """Return the position in the program, the table row and the run of a chunk's steps."""
         start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, self.steps)
-        low, high = np.searchsorted(self._run_offset, [start, stop - 1], side="right") - 1
-        bounds = np.clip(self._run_offset[low : high + 2], start, stop)
+        low, high = np.searchsorted(self.run_offset, [start, stop - 1], side="right") - 1
+        bounds = np.clip(self.run_offset[low : high + 2], start, stop)
         runs = np.repeat(np.arange(low, high + 1), np.diff(bounds))
         index = np.arange(start, stop)
-        within = (index - self._run_offset[runs]) % self.runs["count"][runs]
+        within = (index - self.run_offset[runs]) % self.runs["count"][runs]
         return index, self.runs["first"][runs] + within, runs
 
     def lengths(self, index: Ints, rows: Ints) -> Floats:
@@ -224,7 +224,8 @@ class Load:
         return np.array([activity.kernel for activity in self.activities])[self.activity]
 
     @cached_property
-    def _run_offset(self) -> Ints:
+    def run_offset(self) -> Ints:
+        """How many steps play before each run, and then in all."""
         return np.append(0, np.cumsum(self.runs["count"] * self.runs["repeat"]))
 
     @cached_property
@@ -234,7 +235,7 @@ class Load:
         chunk_start, run_start = [0.0], []
         for index, rows, runs in self._all_played():
             times = np.append(0, np.cumsum(self.lengths(index, rows))) + chunk_start[-1]
-            offsets = self._run_offset[runs[0] : runs[-1] + 1] - index[0]
+            offsets = self.run_offset[runs[0] : runs[-1] + 1] - index[0]
             run_start.append(times[offsets[offsets >= 0]])
             chunk_start.append(times[-1])
         return np.array(chunk_start), np.concatenate([*run_start, chunk_start[-1:]])
@@ -247,8 +248,8 @@ class Load:
         period = elapsed[first + count] - elapsed[first]
         run_start = np.append(0, np.cumsum(period * self.runs["repeat"]))
         index = np.arange(0, self.steps, CHUNK)
-        run = np.searchsorted(self._run_offset, index, side="right") - 1
-        repeats, within = np.divmod(index - self._run_offset[run], count[run])
+        run = np.searchsorted(self.run_offset, index, side="right") - 1
+        repeats, within = np.divmod(index - self.run_offset[run], count[run])
         partial = elapsed[first[run] + within] - elapsed[first[run]]
         chunk_start = np.append(run_start[run] + repeats * period[run] + partial, run_start[-1])
         return chunk_start.astype(float), run_start.astype(float)

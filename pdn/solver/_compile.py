@@ -12,10 +12,11 @@ from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels allocate nothing, so they run without reference counting. Infinity keeps its meaning.
+# Kernels allocate nothing, so they run without reference counting. Infinity keeps its meaning, but
+# NaN does not, so that minima vectorise: callers check that what they pass in is finite.
 _OPTIONS = {
     "nogil": True,
-    "fastmath": {"contract", "reassoc", "nsz"},
+    "fastmath": {"contract", "reassoc", "nsz", "nnan"},
     "error_model": "numpy",
     "_nrt": False,
     "no_cfunc_wrapper": True,
@@ -36,6 +37,11 @@ def kernel(function: Function) -> Function:
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call; it compiles faster without a way in from Python."""
     return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """As `routine`, for one that costs less to run than its tuples of arrays cost to pass."""
+    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
 @cache

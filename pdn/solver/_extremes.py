@@ -9,9 +9,11 @@ import math
 from typing import NamedTuple
 
 from pdn.arrays import Floats, Ints
-from pdn.solver._march import copy, kernel
+from pdn.solver._compile import inlined, routine
+from pdn.solver._march import copy
 
-_TRUST = 0.5  # a bound is used if it is at least this share of its own uncertainty
+RANK_STEP = 4  # patterns come into use this many at a time
+_TRUST = 2.0  # a bound is used if it is at least this many times its own uncertainty
 
 
 class Extremes(NamedTuple):
@@ -31,7 +33,7 @@ class Extremes(NamedTuple):
     scratch: Floats  # (3, 64)
 
 
-@kernel
+@routine
 def slack_at(
     seen: Extremes, phase: int, point: Floats, time: float, blur: float, enough: float
 ) -> float:
@@ -53,13 +55,13 @@ def slack_at(
             left = seen.group_margin[phase, side, group] - sign * used - doubt
             if left < enough and left + blur < _TRUST * doubt:
                 left = _in_group(seen, phase, side, group, point, time, blur, enough)
-                copy(point, anchor)
+                copy(point, anchor[: point.size])
                 seen.group_margin[phase, side, group] = left
             slack = min(slack, left)
     return slack
 
 
-@kernel
+@inlined
 def _in_group(
     seen: Extremes,
     phase: int,
@@ -85,21 +87,26 @@ def _in_group(
         left = margin[p] - (1.0 - 2.0 * side) * used[p] - doubt[p]
         if left < enough and left + blur < _TRUST * doubt[p]:
             left = margin[p] = _in_patch(seen, phase, side, group * margin.size + p, point, time)
-            copy(point, anchor[:, p])
+            for r in range(point.size):
+                anchor[r, p] = point[r]
         slack = min(slack, left)
     return slack
 
 
-@kernel
+@inlined
 def _in_patch(
     seen: Extremes, phase: int, side: int, patch: int, point: Floats, time: float
 ) -> float:
     basis, envelope, volts = seen.basis[patch], seen.envelope[phase, side, patch], seen.scratch[2]
     volts[:] = 0.0
-    for r in range(point.size):
-        weight = (1.0 - 2.0 * side) * point[r]
+    sign = 1.0 - 2.0 * side
+    for r in range(0, point.size, RANK_STEP):
+        a, b, c, d = sign * point[r], sign * point[r + 1], sign * point[r + 2], sign * point[r + 3]
+        if a == b == c == d == 0:
+            continue
         for n in range(envelope.size):
-            volts[n] += weight * basis[r, n]
+            first_two = a * basis[r, n] + b * basis[r + 1, n]
+            volts[n] += first_two + c * basis[r + 2, n] + d * basis[r + 3, n]
     slack = math.inf
     for n in range(envelope.size):
         slack = min(slack, envelope[n] - volts[n])

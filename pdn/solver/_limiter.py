@@ -8,7 +8,8 @@ import math
 from typing import NamedTuple
 
 from pdn.arrays import Complexes, Floats, Ints
-from pdn.solver._march import Steps, copy, expm1, kernel
+from pdn.solver._compile import kernel
+from pdn.solver._march import Steps, copy, expm1
 
 DEMAND, HEADING = 0, 1  # the model's outputs
 SIZES = 64  # step sizes, each twice the one before

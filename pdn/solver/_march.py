@@ -1,32 +1,32 @@
 """Kernels that carry mode states across edges, exactly.
 
 A vector over the modes is one row of floats, real parts and then imaginary parts, which lets the
-compiler use SIMD. The kernels allocate nothing, so they run without reference counting.
+compiler use SIMD.
 """
 
 import math
 from typing import NamedTuple
 
-from numba import njit
-
 from pdn.arrays import Array, Complexes, Floats, Ints
+from pdn.solver._compile import inlined, kernel, routine
 
-kernel = njit(cache=True, nogil=True, fastmath={"contract", "reassoc", "nsz"}, _nrt=False,
-              error_model="numpy")  # fmt: skip
 SLOTS = 127  # kinds of edge whose exponentials and references are remembered
-_DEAD = -40.0  # a mode that has decayed by this exponent is gone
+FORGOTTEN = 25.0  # time constants after which a mode has left no trace (1e-11)
 
 
 class Modal(NamedTuple):
     """A model and its ports, grouped by delay."""
 
-    pole: Complexes  # (modes,)
+    pole: Complexes  # (modes,), slowest to decay first
+    lasting: int  # how many modes, the first, can outlast a step; the others enter each at zero
     fastest_ring: float  # rad/s
     delay: Floats  # s, (groups,), increasing from zero
     gain: Floats  # (groups, waveforms, 2 modes)
-    folded: Floats  # (waveforms, 2 modes): every group's gain, as it stands when the last begins
-    timing: Floats  # (SLOTS + 1, 2): the length and ramp for which `carry` holds
-    carry: Floats  # (SLOTS + 1, 2, 2 modes): what a step leaves of the state, and of its own kick
+    folded: Floats  # the groups' gains summed, as they stand when the last begins; as complex pairs
+    timing: Floats  # (SLOTS + 1, 3): a step's length and ramp, and the modes that outlast it
+    carry: (
+        Complexes  # (SLOTS + 1, 2, modes): what that step leaves of the state, and of its own kick
+    )
     scratch: Floats  # (4, 2 modes)
 
 
@@ -42,9 +42,9 @@ class Steps(NamedTuple):
     cycles: Ints
 
 
-@kernel
+@routine
 def expm1(z: complex) -> complex:
-    if z.real < _DEAD:
+    if z.real < -FORGOTTEN:
         return -1.0 + 0j
     if z.imag == 0:
         return complex(math.expm1(z.real), 0.0)
@@ -52,14 +52,14 @@ def expm1(z: complex) -> complex:
     return complex(grown - 2 * sine * sine * (grown + 1), 2 * sine * cosine * (grown + 1))
 
 
-@kernel
+@routine
 def decay_over(pole: Complexes, time: float, out: Floats) -> None:
     for m in range(pole.size):
         left = expm1(pole[m] * time) + 1
         out[m], out[pole.size + m] = left.real, left.imag
 
 
-@kernel
+@routine
 def multiply(a: Floats, b: Floats, out: Floats) -> None:
     modes = a.size // 2
     for m in range(modes):
@@ -68,13 +68,13 @@ def multiply(a: Floats, b: Floats, out: Floats) -> None:
         out[m] = real
 
 
-@kernel
+@routine
 def copy(source: Array, out: Array) -> None:
     for k in range(out.size):
         out[k] = source[k]
 
 
-@kernel
+@inlined
 def add_change(out: Floats, gain: Floats, steps: Steps, row: int, scale: float) -> None:
     """Add each waveform's `gain` times its change at a step."""
     for w in range(len(gain)):
@@ -84,35 +84,38 @@ def add_change(out: Floats, gain: Floats, steps: Steps, row: int, scale: float) 
                 out[k] += change * gain[w, k]
 
 
-@kernel
+@inlined
 def advance(model: Modal, steps: Steps, row: int, state: Floats) -> None:
     """Carry `state` over one playing of a step."""
     modes, slot = model.pole.size, steps.kind[row] % SLOTS
     length, ramp = steps.length[row], steps.ramp[row]
+    old, new = model.carry[slot, 0], model.carry[slot, 1]
     blur = 1e-8 * min(ramp, 1 / model.fastest_ring)
     if abs(model.timing[slot, 0] - length) > blur or abs(model.timing[slot, 1] - ramp) > blur:
-        model.timing[slot, 0], model.timing[slot, 1] = length, ramp
-        edge, rest = model.carry[SLOTS], model.scratch[0]
+        edge = model.carry[SLOTS]
         if model.timing[SLOTS, 1] != ramp:  # the last slot holds what depends on the ramp alone
             model.timing[SLOTS, 1] = ramp
-            decay_over(model.pole, ramp + model.delay[-1], edge[0])
-            for m in range(modes):
-                mean = expm1(model.pole[m] * ramp) / (model.pole[m] * ramp)
-                edge[1, m], edge[1, modes + m] = mean.real, mean.imag
-        decay_over(model.pole, max(length - ramp - model.delay[-1], 0.0), rest)
-        multiply(edge[0], rest, model.carry[slot, 0])
-        multiply(edge[1], rest, model.carry[slot, 1])
-    kick, old, new = model.scratch[0], model.carry[slot, 0], model.carry[slot, 1]
-    kick[:] = 0.0
-    add_change(kick, model.folded, steps, row, 1.0)
-    for m in range(modes):
-        n = modes + m
-        real = old[m] * state[m] - old[n] * state[n] + new[m] * kick[m] - new[n] * kick[n]
-        state[n] = old[m] * state[n] + old[n] * state[m] + new[m] * kick[n] + new[n] * kick[m]
-        state[m] = real
+            for m in range(model.lasting):
+                edge[0, m] = expm1(model.pole[m] * (ramp + model.delay[-1])) + 1
+                edge[1, m] = expm1(model.pole[m] * ramp) / (model.pole[m] * ramp)
+        rest, alive = max(length - ramp - model.delay[-1], 0.0), 0
+        while alive < model.lasting and model.pole[alive].real * rest >= -FORGOTTEN:
+            left = expm1(model.pole[alive] * rest) + 1
+            old[alive], new[alive] = edge[0, alive] * left, edge[1, alive] * left
+            alive += 1
+        model.timing[slot, 0], model.timing[slot, 1], model.timing[slot, 2] = length, ramp, alive
+    alive, kick = int(model.timing[slot, 2]), model.scratch[0]
+    kick[: 2 * alive] = 0.0
+    add_change(kick[: 2 * alive], model.folded, steps, row, 1.0)
+    for m in range(alive):
+        value = old[m] * complex(state[m], state[modes + m])
+        value += new[m] * complex(kick[2 * m], kick[2 * m + 1])
+        state[m], state[modes + m] = value.real, value.imag
+    for m in range(alive, model.lasting):
+        state[m] = state[modes + m] = 0.0
 
 
-@kernel
+@routine
 def advance_cycles(model: Modal, steps: Steps, row: int, cycles: int, state: Floats) -> None:
     """Carry `state` over whole cycles of the train that starts at `row`, by geometric series."""
     modes, once = model.pole.size, model.scratch[1]
@@ -120,7 +123,7 @@ def advance_cycles(model: Modal, steps: Steps, row: int, cycles: int, state: Flo
     advance(model, steps, row, once)
     advance(model, steps, row + 1, once)
     period = steps.length[row] + steps.length[row + 1]
-    for m in range(modes):
+    for m in range(model.lasting):
         turn = model.pole[m] * period
         change = complex(once[m] - state[m], once[modes + m] - state[modes + m])
         change *= expm1(turn * cycles) / expm1(turn)
@@ -128,7 +131,7 @@ def advance_cycles(model: Modal, steps: Steps, row: int, cycles: int, state: Flo
         state[modes + m] += change.imag
 
 
-@kernel
+@inlined
 def advance_item(model: Modal, steps: Steps, row: int, state: Floats) -> int:
     """Carry `state` over a step or a whole train, and return the next row."""
     if steps.cycles[row] > 1:
@@ -155,7 +158,7 @@ def march(
         row = advance_item(model, steps, row, state)
 
 
-@kernel
+@routine
 def _part_way(
     model: Modal, steps: Steps, row: int, time: float, state: Floats, currents: Floats
 ) -> None:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from pdn.arrays import Floats, Ints
 from pdn.solver._extremes import Extremes
-from pdn.solver._march import SLOTS, Modal, Steps, advance_item, copy, expm1, kernel
+from pdn.solver._compile import inlined, kernel, routine
+from pdn.solver._march import SLOTS, Modal, Steps, advance_item, copy, expm1
 from pdn.solver._walk import Walk, walk_step, walk_train
 
 KEPT = 8  # references for each kind of edge
@@ -50,7 +51,7 @@ def search(
         train = steps.cycles[row] > 1
         start, stop = steps.offset[row], steps.offset[row + 2 if train else row + 1]
         whole = window[0] <= start and stop <= window[1] and steps.kind[row] >= 0
-        if stop >= window[0] and not (whole and _vouched(walk, known, steps, row, state)):
+        if stop >= window[0] and not (whole and _vouched(model, walk, known, steps, row, state)):
             part = (-math.inf, math.inf) if whole else (window[0] - start, window[1] - start)
             if train:
                 slack = walk_train(model, walk, seen, steps, row, state, origin + start, part)
@@ -66,7 +67,7 @@ def search(
     return row, False
 
 
-@kernel
+@inlined
 def _timing(steps: Steps, row: int) -> tuple[float, float, float]:
     if steps.cycles[row] == 1:
         return steps.length[row], 0.0, 0.0
@@ -74,8 +75,10 @@ def _timing(steps: Steps, row: int) -> tuple[float, float, float]:
     return period * steps.cycles[row], steps.length[row], period
 
 
-@kernel
-def _vouched(walk: Walk, known: References, steps: Steps, row: int, state: Floats) -> bool:
+@inlined
+def _vouched(
+    model: Modal, walk: Walk, known: References, steps: Steps, row: int, state: Floats
+) -> bool:
     slot, modes, ramp = steps.kind[row] % SLOTS, walk.reach.size, steps.ramp[row]
     length, high, period = _timing(steps, row)
     for place in range(KEPT):
@@ -94,7 +97,7 @@ def _vouched(walk: Walk, known: References, steps: Steps, row: int, state: Float
         if left < 0:
             continue
         other = known.state[slot, which]
-        for m in range(modes):
+        for m in range(model.lasting):
             real, imaginary = state[m] - other[m], state[modes + m] - other[modes + m]
             left -= walk.reach[m] * math.sqrt(real * real + imaginary * imaginary)
         if left >= 0:
@@ -103,13 +106,13 @@ def _vouched(walk: Walk, known: References, steps: Steps, row: int, state: Float
     return False
 
 
-@kernel
+@routine
 def _promote(order: Ints, place: int, to: int) -> None:
     for k in range(place, to, -1):
         order[k], order[k - 1] = order[k - 1], order[k]
 
 
-@kernel
+@routine
 def _remember(
     model: Modal, known: References, steps: Steps, row: int, state: Floats, slack: float
 ) -> None:

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from pdn.arrays import Floats
-from pdn.solver._extremes import Extremes, slack_at
+from pdn.arrays import Floats, Ints
+from pdn.solver._extremes import RANK_STEP, Extremes, slack_at
+from pdn.solver._compile import inlined, routine
 from pdn.solver._march import (
     Modal,
     Steps,
@@ -14,7 +15,6 @@ from pdn.solver._march import (
     copy,
     decay_over,
     expm1,
-    kernel,
     multiply,
 )
 
@@ -27,9 +27,12 @@ class Walk(NamedTuple):
     tolerance: float  # V
     static: Floats  # (delay groups, waveforms, rank)
     all_static: Floats  # (waveforms, rank), summed over the groups
-    shape: Floats  # (rank, 2 modes)
+    shape: Floats  # (2 modes, rank)
     inverse_pole: Floats  # (2 modes,)
     reach: Floats  # (modes,): each mode's largest voltage at any node, for a state of one
+    rank: Ints  # (1,): the most patterns that any instant has used
+    pattern_reach: Floats  # (rank,): each pattern's largest value
+    left_out: float  # V, how much the patterns not in use may add
     decay: Floats  # (LEVELS, 2 modes), over each step
     bow: Floats  # (LEVELS, modes): how far a mode of size one bends from a chord, at its middle
     stray: Floats  # (LEVELS, modes): the same anywhere along it, for modes too fast for a parabola
@@ -41,20 +44,39 @@ class Walk(NamedTuple):
     spatial: Floats  # (4, rank), scratch
 
 
-@kernel
+@routine
 def _slack(
     walk: Walk, seen: Extremes, phase: int, free: Floats, t: float, time: float, enough: float
 ) -> float:
+    """Return the slack at `t` seconds into a piece of an edge, with modes `free`."""
     base, rate, point = walk.spatial[0], walk.spatial[1], walk.spatial[2]
     for r in range(point.size):
-        value = base[r] + rate[r] * t
-        for k in range(free.size):
-            value += walk.shape[r, k] * free[k]
-        point[r] = value
-    return slack_at(seen, phase, point, time, walk.tolerance / 4, enough)
+        point[r] = base[r] + rate[r] * t
+    _add_modes(walk, free, 1.0, point)
+    # The basis must cover any load within the limits, but the one in hand needs little of it.
+    used, tail = point.size, 0.0
+    while used > RANK_STEP:
+        for r in range(used - RANK_STEP, used):
+            tail += walk.pattern_reach[r] * abs(point[r])
+        if tail > 0.9 * walk.left_out:
+            break
+        used -= RANK_STEP
+    point[used:] = 0.0
+    walk.rank[0] = max(walk.rank[0], used)
+    return slack_at(seen, phase, point[: walk.rank[0]], time, walk.tolerance / 8, enough)
 
 
-@kernel
+@inlined
+def _add_modes(walk: Walk, state: Floats, sign: float, point: Floats) -> None:
+    modes = state.size // 2
+    for m in range(modes):
+        real, imaginary = sign * state[m], sign * state[modes + m]
+        if (abs(real) + abs(imaginary)) * walk.reach[m] * modes > 0.05 * walk.left_out:
+            for r in range(point.size):
+                point[r] += real * walk.shape[m, r] + imaginary * walk.shape[modes + m, r]
+
+
+@routine
 def _bisect(
     model: Modal, walk: Walk, seen: Extremes, phase: int, origin: float, least: float
 ) -> float:
@@ -64,7 +86,7 @@ def _bisect(
     that the modes can bend away from the chord.
     """
     modes, free, mark = model.pole.size, walk.free, walk.mark
-    size, allowed = walk.modal[0], walk.tolerance / 2
+    size, allowed = walk.modal[0], walk.tolerance * 0.6
     for end in range(2):
         t = mark[end, 0]
         mark[end, 1] = _slack(walk, seen, phase, free[end], t, origin + t, least)
@@ -99,7 +121,7 @@ def _bisect(
     return least
 
 
-@kernel
+@routine
 def _by_amplitude(walk: Walk, seen: Extremes, phase: int, size: Floats, top: int) -> float:
     """Bound the slack with every mode at its crest, which is all that ends a lossless ring."""
     slack = math.inf
@@ -110,7 +132,7 @@ def _by_amplitude(walk: Walk, seen: Extremes, phase: int, size: Floats, top: int
     return slack
 
 
-@kernel
+@routine
 def walk_step(
     model: Modal,
     walk: Walk,
@@ -159,11 +181,8 @@ def walk_step(
             state[k] += steady[k]
         first, last = max(window[0] - now, 0.0), min(window[1] - now, span)
         if first <= last:
-            for r in range(base.size):
-                value = static[r]
-                for k in range(state.size):
-                    value -= walk.shape[r, k] * steady[k]
-                base[r] = value
+            copy(static, base)
+            _add_modes(walk, steady, -1.0, base)
             for end, t in ((0, first), (1, last)):
                 walk.mark[end, 0] = t
                 if t == 0:
@@ -183,7 +202,7 @@ def walk_step(
     return least
 
 
-@kernel
+@routine
 def walk_train(
     model: Modal,
     walk: Walk,
@@ -227,7 +246,7 @@ def walk_train(
                 need = 0.0
                 for m in range(modes):
                     need += drift[m] * min(2 * skip + 1, drift[modes + m])
-                if need > (slack + walk.tolerance) / 2:
+                if need > (slack + walk.tolerance * 0.8):
                     break
                 skip, spent = 2 * skip + 1, need
             least = min(least, slack - spent)

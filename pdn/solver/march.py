@@ -5,10 +5,8 @@ import numpy as np
 from pdn.arrays import Array, Complexes, Floats
 from pdn.load.drive import Drive
 from pdn.load.edges import Edges
-from pdn.solver._march import SLOTS, Modal, Steps, march
+from pdn.solver._march import FORGOTTEN, SLOTS, Modal, Steps, march
 from pdn.solver.reduce import Model
-
-_FORGOTTEN = 25  # time constants after which the past leaves no trace (1e-11)
 
 
 class March:
@@ -21,21 +19,29 @@ class March:
         gain = self.by_group(model.gain)
         waited = np.exp(np.outer(self.delays[-1] - self.delays, model.poles))
         width = 2 * model.poles.size
-        self.modal = Modal(
+        self._modal = Modal(
             np.ascontiguousarray(model.poles),
+            int((model.poles.real * drive.rest >= -FORGOTTEN).sum()),
             float(model.poles.imag.max(initial=1.0)),
             self.delays,
             split(gain),
-            split((gain * waited[:, None]).sum(axis=0)),
-            np.full((SLOTS + 1, 2), -1.0),
-            np.empty((SLOTS + 1, 2, width)),
+            np.ascontiguousarray((gain * waited[:, None]).sum(axis=0)).view(float),
+            np.full((SLOTS + 1, 3), -1.0),
+            np.empty((SLOTS + 1, 2, model.poles.size), dtype=complex),
             np.empty((4, width)),
         )
 
     @property
     def memory(self) -> float:
         """How far back, in seconds, the load still matters."""
-        return float(_FORGOTTEN / (-self.model.poles.real).min(initial=np.inf))
+        return float(FORGOTTEN / (-self.model.poles.real).min(initial=np.inf))
+
+    def starting(self, initial: Complexes | None) -> tuple[Modal, Floats]:
+        """Return the kernels' model and state for a start at DC, or from `initial`."""
+        initial = np.zeros_like(self.model.poles) if initial is None else initial
+        lasting = int(max(self._modal.lasting, np.flatnonzero(initial).max(initial=-1) + 1))
+        own = {name: getattr(self._modal, name).copy() for name in ("timing", "carry", "scratch")}
+        return self._modal._replace(lasting=lasting, **own), split(initial)
 
     def by_group(self, by_port: Array) -> Array:
         """Sum (rows, ports) into (delay groups, waveforms, rows)."""
@@ -49,19 +55,18 @@ class March:
 
         The load starts at its DC operating point, unless `initial` gives the state at time zero.
         """
-        modes = self.model.poles.size
-        state = np.zeros(2 * modes) if initial is None else split(initial)
+        modes, (modal, state) = self.model.poles.size, self.starting(initial)
         states = np.empty((time.size, 2 * modes))
         currents = np.empty((time.size, self.delays.size, self.drive.waveforms))
         start, done = max(time[0] - self.memory, 0) if initial is None else 0, 0
         for edges in self.drive.edges(start, time[-1]):
             due = slice(done, max(done, int(np.searchsorted(time, edges.stop, side="right"))))
             entering, steps = state.copy(), as_steps(edges)
-            march(self.modal, steps, state, time[due] - edges.start, states[due], currents[due])
+            march(modal, steps, state, time[due] - edges.start, states[due], currents[due])
             done = due.stop
         if done < time.size:  # the end of the load, give or take rounding
             march(
-                self.modal,
+                modal,
                 steps,
                 entering,
                 time[done:] - edges.start,

@@ -29,7 +29,8 @@ _KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.4, 0.2, 0.39, 0.01  # shares of th
 class Model:
     """`v = basis @ (static @ u + Re(shape @ state))`, `state' = poles * state + gain @ du/dt`.
 
-    One pole stands for each conjugate pair. The state is zero at any DC operating point.
+    One pole stands for each conjugate pair, and the slowest to decay come first. The state is zero
+    at any DC operating point.
     """
 
     poles: Complexes  # 1/s, (modes,)
@@ -41,7 +42,12 @@ class Model:
 
     @classmethod
     def of(cls, modes: Modes, static: Floats, basis: Floats, error: float) -> "Model":
-        upper = modes.poles.imag >= 0
+        if not all(np.isfinite(values).all() for values in (*modes, static, basis, error)):
+            raise InputError(
+                "the circuit's values span too wide a range to solve; check their units"
+            )
+        upper = np.argsort(-modes.poles.real)
+        upper = upper[modes.poles.imag[upper] >= 0]
         gain = modes.gain * np.where(modes.poles.imag > 0, 2, 1)[:, None]
         return cls(modes.poles[upper], gain[upper], modes.shape[:, upper], static, basis, error)
 
@@ -74,7 +80,8 @@ Reducer: TypeAlias = Callable[[System, Drive, float], Reduction]
 
 def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
     """Reduce for every load that keeps within a drive's range, slew and spacing."""
-    return reduce(system, Excitation.of(*drive.limits, drive.duration, drive.spacing), tolerance)
+    horizon = max(drive.duration, 1.0)  # the circuit rings on after a short load
+    return reduce(system, Excitation.of(*drive.limits, horizon, drive.spacing), tolerance)
 
 
 def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:

@@ -9,6 +9,7 @@ import numpy as np
 from pdn.arrays import Floats
 from pdn.background import second_core
 from pdn.load.drive import Drive, interpolate
+from pdn.solver._march import FORGOTTEN
 from pdn.solver.march import March
 from pdn.solver.reduce import Reducer, reduce_for
 from pdn.solver.search import Search
@@ -18,6 +19,7 @@ from pdn.solver.system import Envelope, System
 
 BIN_TOLERANCE = 0.99e-3  # V, how far on the safe side a bin may be
 MODEL_SHARE = 0.75  # of the tolerance; the search has the rest
+_TURNS = 6000  # radians for which an undamped mode is followed after the load ends
 _REPLAY_STEPS, _REPLAY_TRIES = 32, 6
 
 
@@ -27,8 +29,11 @@ class ReducedEngine:
     def __init__(
         self, system: System, drive: Drive, tolerance: float, reducer: Reducer = reduce_for
     ) -> None:
-        self.system, self.drive, self.tolerance = system, drive, tolerance
+        self.system, self.tolerance = system, tolerance
         self.reduction = reducer(system, drive, MODEL_SHARE * tolerance)
+        poles = self.reduction.model.poles
+        ring_out = np.minimum(FORGOTTEN / -poles.real, _TURNS / abs(poles)).max(initial=0)
+        self.drive = drive.held(ring_out)
         self.resistance = self.reduction.krylov.dc.voltage[system.probes]  # (nodes, ports) at DC
 
     def envelope(
@@ -40,6 +45,7 @@ class ReducedEngine:
         """Return the extremes between bin boundaries, with `direct @ u` added to every node."""
         model = self.reduction.model
         march = March(model if direct is None else model.with_direct(direct), self.drive)
+        bins = self.drive.with_ring_out(bins)
         fine = Search(march, (1 - MODEL_SHARE) * self.tolerance)
         # Bins need less accuracy than phases, and searching each one afresh would cost far more.
         scale = abs(self.resistance @ self.drive.limits[1]).max()
@@ -47,7 +53,7 @@ class ReducedEngine:
         if bins.size == 2 or loose <= fine.tolerance:
             return fine.envelope(bins, advance=advance)
         with second_core() as background:
-            rough = Search(March(march.model, self.drive), loose)
+            rough = fine.loosened(loose)
             binned = background.start(rough.envelope, bins, None, background.check)
             found = fine.envelope(bins[[0, -1]], advance=advance)
             by_bin = binned.result().by_bin + (loose - fine.tolerance)

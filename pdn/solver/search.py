@@ -1,32 +1,38 @@
 """The envelope of a reduced model over a whole load: every edge, every node, every instant."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from pdn.arrays import Complexes, Floats, Ints
+from pdn.arrays import Complexes, Floats
 from pdn.load.edges import UNLIKE, Edges
 from pdn.load.program import Load
-from pdn.solver._extremes import Extremes
+from pdn.solver._extremes import RANK_STEP
 from pdn.solver._march import SLOTS
 from pdn.solver._search import FACTS, KEPT, PHASE, References, search
 from pdn.solver._walk import FINEST, LEVELS, Walk
 from pdn.solver.march import March, as_steps, split
+from pdn.solver.patterns import aligned, empty_extremes, patches
+from pdn.solver.reduce import Model
 from pdn.solver.system import Envelope
 
-_FAN = 64  # nodes in a patch, and patches in a group
+_LEFT_OUT = 0.3  # of the tolerance, for patterns that this load hardly shows
 _WALKS = 2**21  # nodes times walks between returns to Python
 
 
 class Search:
-    """Finds each node's extremes, low by `tolerance` volts at most."""
+    """Finds each node's extremes to within `tolerance` volts.
+
+    `march` may be replaced by another of the same model and ports, to search another load.
+    """
 
     def __init__(self, march: March, tolerance: float) -> None:
-        self.march, self.tolerance = march, tolerance
-        model = march.model
-        self._nodes = _patches(model.basis)
-        self._seen = _extremes(model.basis[self._nodes], len(march.drive.load.phases))
-        self._walk = _walk(march, tolerance)
+        self.march, model = march, aligned(march.model, march.drive)
+        self._nodes = patches(model.basis)
+        self._seen = empty_extremes(model.basis[self._nodes], len(march.drive.load.phases))
+        self._walk = _walk(model, march)
         static_reach = sum(abs(model.basis @ group.T) for group in self._walk.static).max(axis=0)
         waveforms, modes = static_reach.size, model.poles.size
         self._known = References(
@@ -40,8 +46,15 @@ class Search:
             np.empty(waveforms),
             np.zeros(1, dtype=np.int64),
         )
+        self._set_tolerance(tolerance)
         if march.drive.load.jitter or march.drive.load.variation:
             self._measure_usual_edge()
+
+    def loosened(self, tolerance: float) -> "Search":
+        """Return a search of the same load to another tolerance, which can run alongside."""
+        other = copy.deepcopy(self, {id(item): item for item in (self.march, self._seen.basis)})
+        other._set_tolerance(tolerance)
+        return other
 
     @property
     def walked(self) -> int:
@@ -59,13 +72,12 @@ class Search:
         The load starts at its DC operating point, unless `initial` gives the state at time zero.
         `advance` is told of each further stretch done.
         """
-        march, seen = self.march, self._seen
+        march, seen, whole = self.march, self._seen, self.march.drive.load
         nodes, phases = len(march.model.basis), len(seen.peak)
         found = Envelope.empty(phases, bins.size - 1, nodes, march.model.error + self.tolerance)
-        drive = march.drive.condensed(march.memory, bins)
-        whole, short = march.drive.load, drive.load
-        bins = np.where(bins < whole.duration, _moved(bins, whole, short), short.duration)
-        state = np.zeros(2 * march.model.poles.size) if initial is None else split(initial)
+        short = whole.condensed(march.memory, bins)
+        drive = march.drive if short is whole else replace(march.drive, load=short)
+        bins, (modal, state) = _moved(bins, whole, short), march.starting(initial)
         start = max(bins[0] - march.memory, 0) if initial is None else 0
         budget, current = max(_WALKS // nodes, 8), 0
         self._forget()
@@ -74,8 +86,9 @@ class Search:
             steps, row = as_steps(edges), 0
             while row < edges.length.size and current < bins.size - 1:
                 window = bins[current] - edges.start, bins[current + 1] - edges.start
-                arrays = march.modal, self._walk, seen, self._known, steps
+                arrays = modal, self._walk, seen, self._known, steps
                 row, full = search(*arrays, row, state, edges.start, window, budget)
+                advance(0.0)
                 if full:
                     self._collect(found, current)
                     current += 1
@@ -85,6 +98,12 @@ class Search:
         found.peak_node[:] = self._nodes.ravel()[seen.peak_node]
         found.peak_time[:] = _moved(seen.peak[..., 1], short, whole)
         return found
+
+    def _set_tolerance(self, tolerance: float) -> None:
+        self.tolerance, left_out = tolerance, _LEFT_OUT * tolerance
+        self._walk = self._walk._replace(tolerance=tolerance - left_out, left_out=left_out)
+        self._walk.rank[0] = RANK_STEP
+        self._seen.anchor[:] = self._seen.group_anchor[:] = 0
 
     def _collect(self, found: Envelope, number: int) -> None:
         reached = np.empty_like(found.by_phase)
@@ -103,83 +122,53 @@ class Search:
         drive, known = self.march.drive, self._known
         ramp = float(np.median(drive.load.ramp))
         length = np.array([drive.load.length.max() * (1 + drive.load.jitter)])
-        height = float(np.max(drive.limits[1] - drive.limits[0])) / 10 or 1.0
+        height = float(np.max(drive.limits[1] - drive.limits[0])) / 30 or 1.0
         for waveform, step in enumerate(height * np.eye(drive.waveforms)):
             labels = np.array([[UNLIKE], [0], [1]])
             edge = Edges(0.0, 0 * step, length, np.array([ramp]), step[None], *labels)
             self._forget()
-            state = np.zeros(2 * self.march.model.poles.size)
-            arrays = self.march.modal, self._walk, self._seen, known, as_steps(edge)
+            modal, state = self.march.starting(None)
+            arrays = modal, self._walk, self._seen, known, as_steps(edge)
             search(*arrays, 0, state, 0.0, (0.0, np.inf), 1)
             known.usual_reach[waveform] = (self._seen.envelope[0].max() + self.tolerance) / height
         self._known = known._replace(usual_ramp=ramp)
+        self._set_tolerance(self.tolerance)
 
 
 def _moved(time: Floats, source: Load, target: Load) -> Floats:
-    """Return the times as far into the same runs of another load."""
-    run = source.run_at(time)
+    """Return the times as far into the same runs of another load, or as far past its end."""
+    run = np.searchsorted(source.run_start[1:], time, side="right")
     return time if source is target else time - source.run_start[run] + target.run_start[run]
 
 
-def _patches(basis: Floats) -> Ints:
-    """Return (patches, nodes in a patch), halving the nodes along their widest pattern."""
-    splits = max(int(np.ceil(np.log2(len(basis) / _FAN))), 0)
-    size = -(-len(basis) // 2**splits)
-    nodes = np.resize(np.arange(len(basis)), (1, size * 2**splits))
-    for _ in range(splits):
-        rows = basis[nodes, :8]
-        widest = np.ptp(rows, axis=1).argmax(axis=1)
-        order = np.take_along_axis(rows, widest[:, None, None], axis=2)[..., 0].argsort(axis=1)
-        nodes = np.take_along_axis(nodes, order, axis=1).reshape(2 * len(nodes), -1)
-    return nodes
-
-
-def _extremes(rows: Floats, phases: int) -> Extremes:
-    patches, size, rank = rows.shape
-    fan = min(patches, _FAN)
-    groups, each = patches // fan, (phases, 2)
-    basis = np.ascontiguousarray(rows.transpose(0, 2, 1))
-    low, high = (
-        np.ascontiguousarray(ends.reshape(groups, fan, rank).transpose(0, 2, 1))
-        for ends in (basis.min(axis=2), basis.max(axis=2))
+def _walk(model: Model, march: March) -> Walk:
+    width, pieces, static = (
+        2 * model.poles.size,
+        2 * march.delays.size,
+        march.by_group(model.static),
     )
-    return Extremes(
-        basis,
-        (high + low) / 2,
-        (high - low) / 2,
-        (high.max(axis=2) + low.min(axis=2)) / 2,
-        (high.max(axis=2) - low.min(axis=2)) / 2,
-        np.empty((*each, patches, size)),
-        np.zeros((*each, groups, rank, fan)),
-        np.empty((*each, groups, fan)),
-        np.zeros((*each, groups, rank)),
-        np.empty((*each, groups)),
-        np.zeros((*each, 2)),
-        np.zeros(each, dtype=np.int64),
-        np.empty((3, _FAN)),
-    )
-
-
-def _walk(march: March, tolerance: float) -> Walk:
-    model, pieces = march.model, 2 * march.delays.size
-    width, static = 2 * model.poles.size, march.by_group(model.static)
     turned = np.outer(2.0 ** (FINEST + np.arange(LEVELS)), model.poles)
     bow, stray = abs(turned) ** 2 / 8, np.where(model.poles.imag == 0, 1.0, 2.0)
-    parts = np.array_split(model.basis, len(model.basis) // 4096 + 1)
+    shape, reach = split(model.shape.conj()), np.zeros(model.poles.size)
+    for part in np.array_split(model.basis, len(model.basis) // 1024 + 1):
+        reach = np.maximum(reach, sum(np.split((part @ shape) ** 2, 2, axis=1)).max(axis=0))
     return Walk(
-        tolerance,
-        static,
-        static.sum(axis=0),
-        split(model.shape.conj()),
-        split(1 / model.poles),
-        np.max([abs(part @ model.shape).max(axis=0) for part in parts], axis=0),
-        split(np.exp(turned)),
-        np.where(bow < stray, bow, 0),
-        np.where(bow < stray, 0, stray),
-        np.empty((LEVELS + 2, width)),
-        np.empty((LEVELS + 2, 2)),
-        np.zeros(pieces),
-        np.empty((pieces, width)),
-        np.empty((7, width)),
-        np.empty((4, len(model.static))),
+        tolerance=0.0,
+        static=static,
+        all_static=static.sum(axis=0),
+        shape=np.ascontiguousarray(shape.T),
+        inverse_pole=split(1 / model.poles),
+        reach=np.sqrt(reach),
+        rank=np.array([RANK_STEP]),
+        pattern_reach=abs(model.basis).max(axis=0),
+        left_out=0.0,
+        decay=split(np.exp(turned)),
+        bow=np.where(bow < stray, bow, 0),
+        stray=np.where(bow < stray, 0, stray),
+        free=np.empty((LEVELS + 2, width)),
+        mark=np.empty((LEVELS + 2, 2)),
+        span=np.zeros(pieces),
+        span_decay=np.empty((pieces, width)),
+        modal=np.empty((7, width)),
+        spatial=np.empty((4, len(model.static))),
     )

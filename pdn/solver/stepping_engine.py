@@ -23,6 +23,7 @@ class SteppingEngine:
     name = "stepper"
 
     def __init__(self, system: System, drive: Drive, tolerance: float) -> None:
+        drive = drive.held(drive.duration / 4)
         self.system, self.drive, self.tolerance = system, drive, tolerance
         self._refuse_past(drive.duration / np.median(drive.load.ramp))
         self._corners, self._amperes = drive.points()
@@ -42,7 +43,7 @@ class SteppingEngine:
         advance: Callable[[float], object] = lambda seconds: None,
     ) -> Envelope:
         """Return the extremes between bin boundaries, with `direct @ u` added to every node."""
-        reached = 0.0
+        reached, bins = 0.0, self.drive.with_ring_out(bins)
         while True:
             shape = len(self.drive.load.phases), bins.size - 1, self.system.probes.size
             found, error = Envelope.empty(*shape, 0.0), 0.0
@@ -136,7 +137,7 @@ class SteppingEngine:
             at = np.append(time[inside], [start, stop])
             part = np.vstack([volts[inside], _between(at[-2:], time, volts)])
             middle = (start + stop) / 2
-            phase = load.runs["phase"][np.searchsorted(load.run_start[1:-1], middle)]
+            phase = load.runs["phase"][load.run_at(middle)]
             for side, signed in enumerate((part, -part)):
                 worst = signed.max(axis=0)
                 if worst.max() > found.by_phase[phase, side].max():

@@ -84,7 +84,7 @@ def test_the_search_agrees_with_expanding_every_edge(options, seed):
         assert missed.max() <= TOLERANCE
         assert missed.min() >= -2 * unsampled
     volts, node, time = found.peak(DROOP)
-    assert march.model.volts(*march.at(np.array([time])))[0, node] == pytest.approx(volts, abs=1e-8)
+    assert march.model.volts(*march.at(np.array([time])))[0, node] == pytest.approx(volts, abs=TOLERANCE / 3)
 
 
 def request(odd_length=1e-9, odd_current=4.0):
