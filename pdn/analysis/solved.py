@@ -1,7 +1,7 @@
 """One board solved under one load: the step that sign-off repeats on other meshes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,8 +37,10 @@ class Solved:
     ) -> "Solved":
         solver = start_engine(problem.system, problem.drive, tolerance, engine, reducer)
         watched = solver.reduction.watched if isinstance(solver, ReducedEngine) else None
-        linear, problem = problem, limited(problem, _LIMITS_SHARE * tolerance, watched, advance)
-        if problem is not linear:
+        ringing_out = replace(problem, drive=solver.drive)
+        corrected = limited(ringing_out, _LIMITS_SHARE * tolerance, watched, advance)
+        if corrected is not ringing_out:
+            problem = replace(corrected, drive=replace(corrected.drive, hold=0.0))
             del solver, watched
             solver = start_engine(
                 problem.system, problem.drive, (1 - _LIMITS_SHARE) * tolerance, engine

@@ -96,11 +96,12 @@ class CorrectedDrive(Drive):
         mark = np.bincount(played, 1 + events.first + phase, ends[-1])
         changes = np.append(0, np.flatnonzero(abs(np.diff(mark)) > 1e-5) + 1)
         unsettled = (changes[np.searchsorted(changes, ends) - 1] - ends + repeats).clip(0)
-        short = load.condensed(memory + unsettled * period, keep)
+        short = load.condensed(memory + unsettled * period, np.append(keep, load.run_start[-2]))
         if short is load:
             return self
         moved = replace(events, start=events.start - load.run_start[run] + short.run_start[run])
-        return replace(self, load=short, correction=moved.take(repeat < short.runs["repeat"][run]))
+        kept = (repeat < short.runs["repeat"][run]) | (late >= load.duration)
+        return replace(self, load=short, correction=moved.take(kept))
 
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         for chunk in super().edges(start, stop):
