@@ -93,7 +93,8 @@ class Drive:
 
     def condensed(self, memory: float, keep: Floats) -> "Drive":
         """The same ports, on `Load.condensed`."""
-        return replace(self, load=self.load.condensed(memory, keep))
+        short = self.load.condensed(memory, keep)
+        return self if short is self.load else replace(self, load=short)
 
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""

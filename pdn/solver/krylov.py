@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from pdn.arrays import Floats
+from pdn.solver._rows import add_overlaps, subtract_rows
 from pdn.solver.modes import Projection
 from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.system import System
@@ -33,10 +34,10 @@ class Krylov:
         self._scale = np.sqrt(np.append(circuit.inductance[coils], 1 / circuit.elastance[caps]))
         part = circuit.part[np.append(coils, caps)]
         kept = np.isin(part, [n for n, name in enumerate(circuit.parts) if name == CONTROLLER])
-        self._static = self._scale[:, None] * self.dc.state
+        self._static = np.multiply(self.dc.state.T, self._scale, order="C")
         # Port by port, as one that is driven in volts would swamp those driven in amperes.
         power = abs((system.inputs.T @ self.dc.voltage).diagonal())
-        stored = (self._static[~kept] ** 2).sum(axis=0)
+        stored = (self._static[:, ~kept] ** 2).sum(axis=1)
         own = min(power[stored > 0] / stored[stored > 0], default=0.0)
         low = max(10 * own, 1 / slowest, 1e-8 / fastest)
         spread = np.geomspace(low, max(1 / fastest, 100 * low), 4)
@@ -54,8 +55,8 @@ class Krylov:
         controller = np.zeros((kept.sum(), circuit.states))
         controller[:, kept] = np.eye(len(controller))
         # Whatever the controller does to the rest of the circuit enters through its few outputs.
-        driven = self._relax(self._main, self._extend(controller))[1] if kept.any() else controller
-        self._block = self._extend(np.vstack([self._static.T, driven]))
+        self._block = self._extend(controller)
+        self._block = self._extend(np.vstack([self._static, self._advanced(self._main)]))
 
     @property
     def complete(self) -> bool:
@@ -67,11 +68,12 @@ class Krylov:
         for number in count():
             for rate in self.rates:
                 if not self.complete:
-                    self._block = self._extend(
-                        self._relax(self._shift(_on_grid(rate)), self._block)[1]
-                    )
+                    self._block = self._extend(self._advanced(self._shift(_on_grid(rate))))
             if self.complete or (number and self.order > 1.15 * len(self._step)):
-                yield self._project()
+                projection = self._project()
+                if self.complete:  # make sure, as one shift can miss what another would find
+                    self._block = self._extend(self._stepped[: self.order])
+                yield projection
             if self.complete:
                 return
 
@@ -91,18 +93,21 @@ class Krylov:
         voltage = self._main.relax(outputs[:, None]).voltage[:, 0]
         return Solution(voltage + self.dc.voltage @ amperes, state + self.dc.state @ amperes)
 
-    def _relax(self, shift: Implicit, rows: Floats) -> tuple[Floats, Floats]:
-        voltage, state = shift.relax((rows / self._scale).T)
-        return voltage[self.probes], state.T * self._scale
+    def _advanced(self, shift: Implicit) -> Floats:
+        """Step the latest block. Where the step is too short to move a row, return its change."""
+        stepped = shift.relax_rows(self._block, self._scale, self.probes[:0])[1]
+        for row, before in zip(stepped, self._block, strict=True):
+            if row @ before > 0.5:
+                row -= before
+        return stepped
 
     def _extend(self, rows: Floats) -> Floats:
         """Add what is new in `rows` to the basis, and return it."""
-        basis = self._basis[: self.order]
-        size = np.linalg.norm(rows, axis=1)
-        rows = rows[size > 0] / size[size > 0, None]
+        basis, size = self._basis[: self.order], np.sqrt(np.vecdot(rows, rows))
+        rows = np.divide(rows, size[:, None] + 1e-300, order="C")
         for least in (_NEW, 0.5):  # the second pass removes the rounding of the first
-            rows = rows - (rows @ basis.T) @ basis
-            squares, directions = np.linalg.eigh(rows @ rows.T)
+            subtract_rows(rows, basis, np.pad(_overlaps(rows, basis), ((0, 0), (0, 3))))
+            squares, directions = np.linalg.eigh(_overlaps(rows, rows))
             new = squares > least**2
             rows = (directions[:, new] / np.sqrt(squares[new])).T @ rows
         order = self.order + len(rows)
@@ -115,16 +120,19 @@ class Krylov:
         old, basis = len(self._step), self._basis[: self.order]
         if self.order > len(self._stepped):
             self._stepped = _with_room(self._stepped[:old], self.order)
-        stepped, outputs = self._stepped[: self.order], [self._output]
-        for first in range(old, self.order, 16):
-            voltage, stepped[first : first + 16] = self._relax(
-                self._main, basis[first : first + 16]
-            )
-            outputs.append(voltage)
-        self._output = np.hstack(outputs)
-        known = np.vstack([self._step, basis[old:] @ stepped[:old].T])
-        self._step = np.hstack([known, basis @ stepped[old:].T])
-        return Projection(self._main.rate, self._step, np.eye(self.order), basis @ self._static)
+        stepped = self._stepped[: self.order]
+        voltage, stepped[old:] = self._main.relax_rows(basis[old:], self._scale, self.probes)
+        self._output = np.hstack([self._output, voltage])
+        known = np.vstack([self._step, _overlaps(basis[old:], stepped[:old])])
+        self._step = np.hstack([known, _overlaps(stepped[old:], basis).T])
+        static = _overlaps(self._static, basis).T
+        return Projection(self._main.rate, self._step, np.eye(self.order), static)
+
+
+def _overlaps(few: Floats, many: Floats) -> Floats:
+    out = np.zeros((len(few) + 1, len(many) + 3))
+    add_overlaps(few, many, out)
+    return out[: len(few), : len(many)]
 
 
 def _with_room(rows: Floats, needed: int) -> Floats:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -75,8 +74,8 @@ class Search:
         march, seen, whole = self.march, self._seen, self.march.drive.load
         nodes, phases = len(march.model.basis), len(seen.peak)
         found = Envelope.empty(phases, bins.size - 1, nodes, march.model.error + self.tolerance)
-        short = whole.condensed(march.memory, bins)
-        drive = march.drive if short is whole else replace(march.drive, load=short)
+        drive = march.drive.condensed(march.memory, bins)
+        short = drive.load
         bins, (modal, state) = _moved(bins, whole, short), march.starting(initial)
         start = max(bins[0] - march.memory, 0) if initial is None else 0
         budget, current = max(_WALKS // nodes, 8), 0
