@@ -1,27 +1,30 @@
 """The kernel that solves one port's linear programme, by dynamic programming."""
 
 import numpy as np
-from numba import njit
 
-from pdn.arrays import Floats
+from pdn.arrays import Floats, Ints
+from pdn.solver._compile import kernel
 
 _LENGTH, _SLOPE = 0, 1
 
 
-@njit(cache=True, nogil=True)
-def best_levels(weight: Floats, stride: Floats, level: Floats) -> None:
-    """For each row, maximise `weight @ level` with levels in 0..1 and steps within `stride`.
+def best_levels(weight: Floats, stride: Floats) -> Floats:
+    """For each row, maximise `weight @ level` with levels in 0..1 and steps within `stride`."""
+    level, pieces = np.empty_like(weight), np.empty((2, 2 * weight.shape[1] + 2, 2))
+    _fill(weight, stride, level, pieces, np.empty(2, np.int64), np.empty(2, np.int64))
+    return level
 
-    The best total so far is a concave, piecewise-linear function of the latest level. Its pieces
-    lie in two stacks, whose tops meet at its peak. A weight tilts it, which moves the peak. A step
-    widens the peak into a plateau, and pushes as much off each end.
+
+@kernel
+def _fill(
+    weight: Floats, stride: Floats, level: Floats, piece: Floats, bottom: Ints, top: Ints
+) -> None:
+    """The best total so far is a concave, piecewise-linear function of the latest level.
+
+    Its pieces lie in two stacks, whose tops meet at its peak. A weight tilts it, which moves the
+    peak. A step widens the peak into a plateau, and pushes as much off each end.
     """
     times = weight.shape[1]
-    piece, bottom, top = (
-        np.empty((2, 2 * times + 2, 2)),
-        np.empty(2, np.int64),
-        np.empty(2, np.int64),
-    )
     for row in range(len(weight)):
         piece[1, 0, _LENGTH], piece[1, 0, _SLOPE] = 1.0, 0.0
         bottom[0], bottom[1], top[0], top[1] = 0, 0, 0, 1

@@ -12,17 +12,17 @@ from pdn.solver.reduce import Model
 from pdn.solver.search import Search
 
 _GONE = 30  # time constants over which a state is lost in rounding
+_GUESS = 0.02  # of the swing: how much milder than the last a load is expected to be at most
 
 
 class Periodic:
-    """Answers are (2, nodes), as in an `Envelope`, and low by `tolerance` volts at most.
-
-    Not for sharing between threads.
+    """Answers are the largest v and the largest -v, within `tolerance` volts: of any node, or of
+    each. Like loads go fastest in a row. Not for sharing between threads.
     """
 
-    def __init__(self, model: Model, tolerance: float) -> None:
-        self.model, self.tolerance = model, tolerance
-        self._searches: dict[bytes, Search] = {}
+    def __init__(self, model: Model, tolerance: float, each_node: bool = False) -> None:
+        self.model, self.tolerance, self.each_node = model, tolerance, each_node
+        self._searches: dict[bytes, _Above] = {}
 
     def once(self, drive: Drive) -> Floats:
         """Play the load from its DC operating point."""
@@ -51,7 +51,25 @@ class Periodic:
         # Setting a search up costs more than running it, and depends only on how ports are grouped.
         grouping = march.drive.waveform.tobytes() + march.drive.delay.tobytes()
         if grouping not in self._searches:
-            self._searches[grouping] = Search(march, self.tolerance)
+            self._searches[grouping] = _Above(march, self.tolerance)
         search = self._searches[grouping]
         search.march = march
-        return np.asarray(search.envelope(window, initial).by_bin[0])
+        if self.each_node:
+            return np.asarray(search.envelope(window, initial).by_bin[0])
+        while True:  # a guess from the load before is right unless nothing rises above it
+            found = search.envelope(window, initial).by_bin[0].max(axis=1)
+            if (missed := found <= search.floor).any():
+                search.floor = np.where(missed, -np.inf, found - 4 * self.tolerance)
+                continue
+            search.floor = found - _GUESS * found.sum() - 4 * self.tolerance
+            return np.asarray(found)
+
+
+class _Above(Search):
+    """Looks only for what passes a floor on each side, which spares most nodes and instants."""
+
+    floor = np.full(2, -np.inf)  # V
+
+    def _forget(self) -> None:
+        super()._forget()
+        self._seen.envelope[:] = self.floor[:, None, None]

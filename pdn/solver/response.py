@@ -13,7 +13,7 @@ from pdn.solver.system import System
 
 TOLERANCE = 3e-4  # of each impedance
 _WEAKEST = 1e-3  # a transfer impedance counts as at least this share of its ports' own
-_PROMINENCE = 1.002  # a peak stands this far above the valleys on both sides
+_PROMINENCE = 1.01  # a peak stands this far above the valleys on both sides
 _PER_DECADE = 100
 
 

@@ -56,7 +56,7 @@ def worst_wave(
     ago = _Spacing(model, limits)
     node = int((sign * model.basis @ model.static @ (limits.low + limits.high)).argmax())
     programme = _Programme(model, limits, sign, ago(count := ago.enough))
-    node, value = programme.climb(node), programme.relaxed(node)
+    node = programme.climb(node)
     while True:
         finer = _Programme(model, limits, sign, ago(count := 2 * count))
         gained, size = finer.relaxed(node) - programme.relaxed(node), finer.size(node)
@@ -192,7 +192,7 @@ class _Programme:
     def _priced(self, weight: Floats, price: Floats) -> tuple[float, Floats]:
         """Solve each port alone, charging `price` for its share of the cap."""
         net = weight - np.outer(self._share, price) if price.any() else weight
-        best_levels(net, self._stride, level := np.empty_like(net))
+        level = best_levels(net, self._stride)
         return float(np.vdot(net, level) + price.sum()), level
 
     def _weight(self, node: int) -> Floats:

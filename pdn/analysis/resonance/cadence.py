@@ -64,7 +64,7 @@ def tile_bursts(
         return replace(token, activities=tuple(activities))
 
     def periods(load: Load) -> dict[str, float]:
-        return {"burst": a.burst.period for a in load.activities if a.burst}
+        return {"burst": next(a.burst.period for a in load.activities if a.burst)}
 
     return Cadence(at, periods)
 

@@ -18,6 +18,7 @@ from pdn.units import format_quantity
 MAX_Q = 1e5
 _FOR_EVER = 1e3  # s
 _RELATIVE = 5e-3  # of a step's droop: a small test load is solved as well as a full one
+_CROWDED = 0.02
 _SMALL_LOAD = 100.0  # A
 _STEP_RATE = 1e8  # 1/s
 
@@ -46,6 +47,8 @@ class Linear:
             share = _RELATIVE / (20 if system.circuit.states <= SMALL else 1)
             tolerance = min(tolerance, max(share * step[system.probes].max(), 1e-10))
         load = Excitation.of(*limits, _FOR_EVER, spacing)
+        if spacing > _CROWDED * load.smoothing:  # counting corners still gives the smaller model
+            load = Excitation.of(*limits, _FOR_EVER, np.inf)._replace(spacing=spacing)
         reduction = reduce(system, load, MODEL_SHARE * tolerance)
         models = [model := reduction.model]
         if (ringing := model.poles[quality(model.poles) > MAX_Q]).size:
@@ -60,7 +63,7 @@ class Linear:
 
     @property
     def error(self) -> float:
-        return self.models[0].error + self.tolerance
+        return float(self.models[0].error + self.tolerance)
 
     def figures(self, extremes: list[Floats]) -> list[float]:
         """Return droop, overshoot and their margins, from each model's largest v and largest -v."""

@@ -46,7 +46,7 @@ def values(key: str, given: Range, unit: str, count: int) -> Floats:
     wanted = ":".join(rest).strip() or str(count)
     if not (wanted.isdecimal() and len(wanted) < 9 and 2 <= int(wanted) <= MAX_POINTS and low > 0):
         raise InputError(
-            f"{key}: write LOW:HIGH or LOW:HIGH:COUNT, above zero and with 2 to {MAX_POINTS:,} points"
+            f"{key}: write LOW:HIGH or LOW:HIGH:COUNT, above zero, with 2 to {MAX_POINTS:,} points"
         )
     spaced = np.linspace if key == "duty" else np.geomspace
     return np.unique(spaced(low, high, int(wanted)).clip(low, high))

@@ -36,10 +36,10 @@ class Scanner:
     def __init__(self, linear: Linear, low: Floats, high: Floats) -> None:
         self.linear, self.model, problem = linear, linear.models[0], linear.problem
         self._dies = [Periodic(model, linear.tolerance) for model in linear.models]
-        self._loop = None
+        self._alone, self._loop = Periodic(self.model, linear.tolerance), None
         if not always_linear(problem, low, high, linear.watched):
             rough = rough_model(problem, low, high)
-            self._loop = Periodic(rough, max(rough.error, 1e-3))
+            self._loop = Periodic(rough, max(rough.error, 1e-3), each_node=True)
         ringing = quality(self.model.poles) > 0.7
         shape = self.model.basis @ self.model.shape[:, ringing]
         self._poles = self.model.poles[ringing]
@@ -54,7 +54,7 @@ class Scanner:
         points: dict[float, Point] = {}
 
         def solve(wanted: Iterable[float], share: float) -> None:
-            for rate in (new := set(wanted) - set(points)):
+            for rate in (new := sorted(set(wanted) - set(points))):
                 points[rate] = self.point(cadence, rate)
                 advance(share / len(new))
 
@@ -74,14 +74,14 @@ class Scanner:
         drive = replace(problem.drive, load=cadence.at(rate))
         steady = [die.steady(drive) for die in self._dies]
         rest = _SETTLED / (-self.model.poles.real).min(initial=np.inf)
-        alone = self._dies[0].once(replace(drive, load=in_isolation(drive.load, rest)))
+        alone = self._alone.once(replace(drive, load=in_isolation(drive.load, rest)))
         # A swing too small to resolve has no meaningful ratio.
-        swing, reference = (max(v.sum(axis=0).max(), self.linear.error) for v in (steady[0], alone))
+        swing, reference = (max(v.sum(), self.linear.error) for v in (steady[0], alone))
         linear = True
         if self._loop and (control := problem.network.regulator):
             error = self._loop.model.error + self._loop.tolerance
             linear = within_limits(control, self._loop.steady(drive) + error)
-        figures = self.linear.figures([extremes.max(axis=1) for extremes in steady])
+        figures = self.linear.figures(steady)
         reachable = rate <= (cadence.roofline or np.inf) * (1 + 1e-9)
         return Point(rate, *figures, float(swing / reference), reachable, linear)
 
@@ -92,10 +92,11 @@ class Scanner:
         added = self._strength(load) * np.exp(turned := np.outer(periods, self._poles)).real
         repeats = np.array([not name.endswith("kernel") for name in names])
         added[repeats] = self._strength(load) * (1 / abs(np.expm1(turned[repeats])) - 1)
+        added[turned.imag < 1.2 * np.pi] = 0  # the cadence is faster than the resonance
         if added.max(initial=0) <= self.linear.error:
             return None
         which, mode = np.unravel_index(added.argmax(), added.shape)
-        harmonic = max(round(turned[which, mode].imag / (2 * np.pi)), 1)
+        harmonic = round(turned[which, mode].imag / (2 * np.pi))
         return Crossing(names[which], harmonic, complex(self._poles[mode]))
 
     def ringing(self, load: Load) -> Complexes:

@@ -126,11 +126,12 @@ class Sweep(Tabulated):
 
     def sections(self) -> list[Section]:
         rates, worst = [point.rate for point in self.points], self.worst
+        scope = " within reach" * (worst.reachable and not self.points[-1].reachable)
         found: list[Section] = [
             f"{self.swept.capitalize()} rate of {self.load} on {self.board}, {_hertz(min(rates))}"
             f" to {_hertz(max(rates))}: {len(rates):,} points, within {_volts(self.error)}.",
             self.finding,
-            f"Least margin{' within reach' * worst.reachable * (not all(p.reachable for p in self.points))}:"
+            f"Least margin{scope}:"
             f" {_volts(worst.margin)} at {self._where(worst)}, with droop {_volts(worst.droop)}"
             f" and overshoot {_volts(worst.overshoot)}.",
         ]

@@ -158,7 +158,7 @@ def _single_step(linear: Linear, model: Model, limits: Limits) -> Floats:
     step = replace(
         step, ramp=np.full(2, edge), length=np.full(2, edge + March(model, drive).memory)
     )
-    return np.asarray(Periodic(model, linear.tolerance).once(replace(drive, load=step)).max(axis=1))
+    return Periodic(model, linear.tolerance).once(replace(drive, load=step))
 
 
 def _stays_linear(linear: Linear, limits: Limits) -> bool:

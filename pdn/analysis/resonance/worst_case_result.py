@@ -127,7 +127,8 @@ class WorstCase(Arrayed):
             [("load", "droop", "overshoot", "droop margin", "overshoot margin"), *rows],
             outcome,
             f"The waveform reaches a droop of {_volts(self.reached.droop)} and an overshoot of"
-            f" {_volts(self.reached.overshoot)}. Solver error {format_quantity(self.error, 'V', 2)}.",
+            f" {_volts(self.reached.overshoot)}."
+            f" Solver error {format_quantity(self.error, 'V', 2)}.",
             *(f"Note: {note}" for note in self.notes),
         ]
 
