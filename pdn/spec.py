@@ -17,6 +17,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from pdn.display import as_html, dotted
 from pdn.errors import InputError, suggest
 from pdn.text import read_text
 from pdn.units import format_quantity, parse_quantity
@@ -25,6 +26,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the presets inside the package; a checkout keeps them beside it.
 PRESETS = _PACKAGE if (_PACKAGE / "boards").is_dir() else _PACKAGE.parent
 MAX_EXTENDS_DEPTH = 16
+_TABLES_SHOWN = 40
 
 
 def reads(unit: str) -> BeforeValidator:
@@ -150,6 +152,16 @@ class Spec(BaseModel):
                 pending.extend(value)
             elif isinstance(value, dict):
                 pending.extend(value.values())
+
+    def _repr_html_(self) -> str:
+        tables: dict[str, list[str]] = {}
+        for key, value in dotted(self.model_dump(mode="json", exclude_defaults=True)):
+            table, _, name = key.rpartition(".")
+            tables.setdefault(table, []).append(f"{name} = {value}")
+        rows = [(table, ", ".join(values)) for table, values in tables.items()]
+        more = f"and {len(rows) - _TABLES_SHOWN:,} more tables" * (len(rows) > _TABLES_SHOWN)
+        heading = type(self).__name__, "keys that differ from their defaults"
+        return as_html([heading, *rows[:_TABLES_SHOWN]], more)
 
     @classmethod
     def _inherited(cls, source: Any, depth: int = 0) -> Any:

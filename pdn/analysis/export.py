@@ -1,6 +1,5 @@
 """`pdn.export`: a board and a window of its workload, as a deck that stock ngspice runs."""
 
-import html
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +12,20 @@ from pdn.analysis.signoff import TOLERANCE, open_specs
 from pdn.analysis.solved import Solved
 from pdn.analysis.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
 from pdn.arrays import Floats
+from pdn.display import Displayed, Section
 from pdn.errors import InputError
 from pdn.files import check_output, replacing
 from pdn.formats.spice.writer import SUPPLY, TAPS_NOTE, CardWriter, analysis_cards, comment
 from pdn.hardware.network import Control, Network
 from pdn.hardware.spec import Board
 from pdn.progress import progress
-from pdn.text import files_read, printable
+from pdn.text import files_read
 from pdn.units import format_quantity, to_si
 from pdn.version import __version__
 
 
 @dataclass(frozen=True, repr=False)
-class Exported:
+class Exported(Displayed):
     """A deck that was written, and what a simulator should find in it."""
 
     path: Path
@@ -41,19 +41,14 @@ class Exported:
     def __repr__(self) -> str:
         return f"Exported({str(self.path)!r}, {self.elements:,} elements)"
 
-    def __str__(self) -> str:
-        path = printable(str(self.path))
+    def sections(self) -> list[Section]:
         droop, overshoot = (format_quantity(v, "V", 5) for v in (self.droop, self.overshoot))
-        return "\n".join(
-            [
-                f"Wrote {path}: {self.elements:,} elements, steps of {_seconds(self.step, 3)}",
-                *(f"  {_describe(*window)}" for window in self.windows),
-                f"`ngspice -b {path}` should print droop {droop} and overshoot {overshoot}",
-            ]
-        )
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+        lines = [
+            f"Wrote {self.path}: {self.elements:,} elements, steps of {_seconds(self.step, 3)}",
+            *(f"  {_describe(*window)}" for window in self.windows),
+            f"`ngspice -b {self.path}` should print droop {droop} and overshoot {overshoot}",
+        ]
+        return [lines]
 
 
 def export(

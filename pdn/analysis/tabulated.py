@@ -1,7 +1,6 @@
-"""What the results that are a table share: their files and their notebook display."""
+"""What the results that are a table share: their files and their picture."""
 
 import csv
-import html
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,17 +10,36 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from pdn.display import Displayed
 from pdn.files import replacing
-from pdn.text import columns, printable
+from pdn.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Section = str | Sequence[Sequence[str]]  # a paragraph, or a table with its headings first
+
+class Pictured(Displayed, ABC):
+    """A result with a picture."""
+
+    @abstractmethod
+    def plot(self, ax: "Axes | None" = None) -> "Axes": ...
+
+    def draw(self, figure: "Figure") -> None:
+        """Fill an empty figure with the picture that `--plot` saves."""
+        self.plot(figure.subplots())
+
+    def save_plot(self, path: str | Path) -> None:
+        from matplotlib.figure import Figure
+
+        from pdn.plots.style import save
+
+        figure = Figure(figsize=(9, 6), layout="constrained")
+        self.draw(figure)
+        save(figure, path)
 
 
-class Tabulated(ABC):
+class Tabulated(Pictured):
     """A base for dataclasses. Fields that are left out of comparisons are not stored."""
 
     kind: ClassVar[str]  # the command that makes it
@@ -31,17 +49,6 @@ class Tabulated(ABC):
     @abstractmethod
     def rows(self) -> Sequence[Any]:
         """Return objects with an attribute for each column."""
-
-    @abstractmethod
-    def sections(self) -> list[Section]:
-        """Return the result in words and tables, with the verdict first."""
-
-    @abstractmethod
-    def plot(self, ax: "Axes | None" = None) -> "Axes": ...
-
-    def draw(self, figure: "Figure") -> None:
-        """Fill an empty figure with the picture that `--plot` saves."""
-        self.plot(figure.subplots())
 
     def save(self, path: str | Path) -> None:
         """Write the result as HDF5, or its table alone if the name ends in .csv."""
@@ -53,13 +60,7 @@ class Tabulated(ABC):
         if output:
             self.save(output)
         if plot:
-            from matplotlib.figure import Figure
-
-            from pdn.plots.style import save
-
-            figure = Figure(figsize=(9, 6), layout="constrained")
-            self.draw(figure)
-            save(figure, plot)
+            self.save_plot(plot)
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
@@ -69,13 +70,6 @@ class Tabulated(ABC):
 
         with reading(path, cls.kind) as file:
             return TypeAdapter(cls).validate_json(file.attrs["result"])
-
-    def __str__(self) -> str:
-        texts = ([s] if isinstance(s, str) else columns(s) for s in self.sections())
-        return "\n\n".join("\n".join(map(printable, lines)) for lines in texts)
-
-    def _repr_html_(self) -> str:
-        return "".join(map(_html, self.sections()))
 
     def _write_csv(self, path: str | Path, table: dict[str, list[Any]]) -> None:
         units = {name: unit for name, unit in self.units.items() if unit not in ("", "text")}
@@ -107,14 +101,3 @@ def _cell(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     return "'" * value.startswith(("=", "+", "-", "@")) + printable(value)
-
-
-def _html(section: Section) -> str:
-    if isinstance(section, str):
-        return f"<p>{html.escape(section)}</p>"
-    tags = ["th", *["td"] * len(section)]
-    rows = (
-        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(tags, section, strict=False)
-    )
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"

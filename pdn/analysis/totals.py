@@ -9,9 +9,10 @@ import numpy as np
 
 from pdn.analysis.describe import loop_sentence
 from pdn.analysis.regulation import loop_margins
-from pdn.analysis.tabulated import Section, Tabulated
+from pdn.analysis.tabulated import Tabulated
 from pdn.arrays import Floats
 from pdn.circuit.branches import Circuit, CircuitBuilder
+from pdn.display import Section
 from pdn.files import check_output
 from pdn.hardware.regulator import CONTROLLER
 from pdn.hardware.spec import Board
@@ -114,9 +115,7 @@ class BoardTotals(Tabulated):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the stack from the side, above a plan of each meshed level."""
-        from pdn.plots.board import plot_stack
-
-        return plot_stack(self.spec, Stack(CircuitBuilder(), self.spec.stack), ax)
+        return self.spec.plot(ax)
 
     def __repr__(self) -> str:
         return (
@@ -154,7 +153,7 @@ def board(
 
 
 def _parts(circuit: Circuit, steady: Solution) -> tuple[PartTotal, ...]:
-    current = _currents(circuit, steady)
+    current = dc_currents(circuit, steady)
     capacitance = np.divide(
         1, circuit.elastance, np.zeros_like(current), where=circuit.elastance > 0
     )
@@ -171,7 +170,8 @@ def _parts(circuit: Circuit, steady: Solution) -> tuple[PartTotal, ...]:
     return tuple(totals)
 
 
-def _currents(circuit: Circuit, steady: Solution) -> Floats:
+def dc_currents(circuit: Circuit, steady: Solution) -> Floats:
+    """Return the current in each branch at an operating point."""
     conducts = (circuit.elastance == 0) & (circuit.resistance > 0)
     current = np.zeros_like(circuit.resistance)
     np.divide(circuit.incidence.T @ steady.voltage, circuit.resistance, current, where=conducts)

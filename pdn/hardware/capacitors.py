@@ -12,6 +12,8 @@ from pdn.spec import Farads, FilePath, Fraction, Henries, Ohms, Spec, reads
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from pdn.hardware.fitted.vendor import Part
 
 MAX_FIT_ERROR = 0.05
@@ -86,6 +88,15 @@ class Capacitors(Spec):
         kept = self.derating.kept * self.capacitance_scale
         return chain.derated(kept, (self.esr_scale - 1) * esr, self.mounting)
 
+    def as_part(self, name: str) -> "Part":
+        from pdn.hardware.fitted.vendor import SWEEP, Part
+
+        return Part(name, "its keys, derated and mounted", SWEEP, self.model().impedance(SWEEP))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the impedance of one capacitor."""
+        return self.as_part("One capacitor, derated and mounted").plot(ax)
+
 
 def part(
     source: str | Path, name: str | None = None, fixture: Literal["series", "shunt"] | None = None
@@ -101,9 +112,8 @@ def part(
     fixture
         How a two-port file was measured, if its data do not show it.
     """
-    from pdn.hardware.fitted.vendor import SWEEP, Part, read_part
+    from pdn.hardware.fitted.vendor import read_part
 
     if (path := Capacitors.find(source)).suffix.lower() != ".toml":
         return read_part(path, name, fixture)
-    spec = Capacitors.open(path)
-    return Part(path.stem, "its keys, derated and mounted", SWEEP, spec.model().impedance(SWEEP))
+    return Capacitors.open(path).as_part(path.stem)

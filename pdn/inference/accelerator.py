@@ -1,7 +1,7 @@
 """One device: its peak rates, its overheads, and the energy that its work takes."""
 
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -9,6 +9,9 @@ from pydantic import Field, model_validator
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.spec import Fraction, Seconds, Spec, Volts, Watts, reads, writes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Flops = Annotated[float, Field(gt=0), reads("FLOP/s"), writes("FLOP/s")]
 Bandwidth = Annotated[float, Field(gt=0), reads("B/s"), writes("B/s")]
@@ -107,6 +110,12 @@ class Accelerator(Spec):
         if self.energy_per_flop is not None:
             return self.energy_per_flop
         return self.headroom / (self.compute.bf16 * self.compute_efficiency)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the roofline of each number format."""
+        from pdn.plots.specs import plot_roofline
+
+        return plot_roofline(self, ax)
 
     @model_validator(mode="after")
     def _has_headroom(self) -> Self:

@@ -1,6 +1,5 @@
 """An accelerator's few free parameters, fitted to measured speed and power."""
 
-import html
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdn.arrays import Floats
+from pdn.display import Displayed, Section
 from pdn.errors import InputError
 from pdn.files import replacing
 from pdn.formats.timings import FIGURES, Measurement, read_timings
@@ -18,7 +18,6 @@ from pdn.inference.kernels import list_kernels
 from pdn.inference.model import Model
 from pdn.inference.serving import add_prefill, decode_passes
 from pdn.spec import locate, split_settings
-from pdn.text import printable
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ class Case:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
+class Calibration(Displayed):
     """An accelerator beside measurements. Arrays are (measurements, figures), in SI units."""
 
     accelerator: Accelerator
@@ -101,15 +100,14 @@ class Calibration:
         errors = ", ".join(f"{name} {error:.1%}" for name, error in self.errors.items())
         return f"Calibration({self.accelerator.name!r}, median errors: {errors})"
 
-    def __str__(self) -> str:
-        lines = [f"{printable(self.accelerator.name)} against {len(self.measured)} measurements"]
-        for key, value in self.summary()["fitted"].items():
-            lines.append(f"  {key:<24}{format_quantity(value, FITTED[key][0])}")
-        lines += [f"median error in {name}: {error:.1%}" for name, error in self.errors.items()]
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+    def sections(self) -> list[Section]:
+        fitted = self.summary()["fitted"].items()
+        return [
+            f"{self.accelerator.name} against {len(self.measured)} measurements",
+            [("fitted", ""), *((k, format_quantity(v, FITTED[k][0])) for k, v in fitted)]
+            * bool(fitted),
+            [f"median error in {name}: {error:.1%}" for name, error in self.errors.items()],
+        ]
 
 
 def calibrate(

@@ -65,8 +65,12 @@ class Kernels:
     work: Floats  # (resources, counts, kernels)
     blocks: tuple[Block, ...]
     plays: Floats  # (kernels,): how often each runs in a pass
-    parameters: float
+    weights: Floats  # (kernels,): the parameters of each, over all its plays
     stored: float  # bytes of weights on one device
+
+    @property
+    def parameters(self) -> float:
+        return float(self.weights.sum())
 
     @property
     def cached_bytes(self) -> float:
@@ -94,7 +98,7 @@ def list_kernels(model: Model, chip: Accelerator, devices: int, precision: str |
     plays = np.zeros(len(names))
     for block in blocks:
         plays[block.first : block.first + block.size] += block.repeat
-    totals = float(plays @ parameters), float(plays @ stored)
+    totals = plays * parameters, float(plays @ stored)
     return Kernels(model, names, np.stack(work, axis=-1), tuple(blocks), plays, *totals)
 
 

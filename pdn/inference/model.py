@@ -1,13 +1,17 @@
 """The shape of a decoder-only transformer."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from pdn.errors import InputError
 from pdn.inference.huggingface import read_config
 from pdn.spec import Spec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Size = Annotated[int, Field(ge=1, le=2**24)]
 Precision = Annotated[
@@ -69,6 +73,17 @@ class Model(Spec):
         if path.suffix.lower() == ".toml":
             return {"name": path.stem} | super().read(path)
         return read_config(path / "config.json" if path.is_dir() else path)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw how the parameters divide among the kernels."""
+        from pdn.inference.accelerator import Accelerator
+        from pdn.inference.kernels import list_kernels
+        from pdn.plots.specs import plot_parameters
+
+        kernels = list_kernels(self, Accelerator.open("h100-sxm"), 1, None)  # any chip would do
+        names = np.array(kernels.names)
+        totals = {name: kernels.weights[names == name].sum() for name in kernels.names}
+        return plot_parameters(self.name, {name: n for name, n in totals.items() if n}, ax)
 
     def is_windowed(self, layer: int) -> bool:
         return self.window is not None and layer not in self.full_attention_layers

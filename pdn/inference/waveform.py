@@ -1,20 +1,17 @@
 """A workload's current, with its timing and power."""
 
-import html
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pdn.arrays import Floats
+from pdn.display import Displayed, Section
 from pdn.formats.waveforms import write_waveform
 from pdn.load import compose
-from pdn.load.envelope import outline, running_mean, total
 from pdn.load.program import Load
 from pdn.load.spectrum import spectrum
-from pdn.text import printable
 from pdn.units import format_quantity, to_si
 
 if TYPE_CHECKING:
@@ -36,7 +33,7 @@ _ROWS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Waveform:
+class Waveform(Displayed):
     """What `pdn.workload` returns, and any analysis takes in place of a workload.
 
     Powers are means, in watts of one whole device. A figure that does not apply is None.
@@ -141,11 +138,9 @@ class Waveform:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the total current over its phases. Zooming in redraws it, down to one edge."""
-        from pdn.plots.load import plot_load
         from pdn.plots.style import literal
 
-        load = total(self.load)
-        ax = plot_load(load, partial(outline, load), partial(running_mean, load), ax)
+        ax = self.load.plot(ax)
         ax.set_title(literal(self.name))
         return ax
 
@@ -159,14 +154,8 @@ class Waveform:
         duration = format_quantity(self.load.duration, "s")
         return f"Waveform({self.name!r}, {duration}, {self.load.edges:,} edges)"
 
-    def __str__(self) -> str:
-        rows = [f"  {label:<21}{value}" for label, value in self._rows()]
-        return "\n".join([printable(self.name), *rows, *(f"note: {n}" for n in self.notes)])
-
-    def _repr_html_(self) -> str:
-        rows = [*self._rows(), *(("note", note) for note in self.notes)]
-        cells = "".join(f"<tr><th>{k}</th><td>{html.escape(v)}</td></tr>" for k, v in rows)
-        return f"<table><caption>{html.escape(self.name)}</caption>{cells}</table>"
+    def sections(self) -> list[Section]:
+        return [[(self.name, ""), *self._rows()], [f"note: {note}" for note in self.notes]]
 
     def _rows(self) -> list[tuple[str, str]]:
         figures = self.summary()

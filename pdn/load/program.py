@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pdn.arrays import Array, Floats, Ints
+from pdn.display import Displayed, Section
 from pdn.errors import InputError
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 KINDS = ("tensor", "vector", "sram", "interconnect", "memory")
 TOTAL = "total"
@@ -64,7 +69,7 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Load:
+class Load(Displayed):
     """Piecewise-linear current on named channels.
 
     Each step starts a linear ramp to its `current` that takes `ramp`, and the next step starts
@@ -163,6 +168,21 @@ class Load:
             int(run["layer"] + repeat) if run["layer"] >= 0 else None,
             self.activities[self.activity[rows[at]]].name,
         )
+
+    def sections(self) -> list[Section]:
+        levels = np.vstack([self.initial, self.current])
+        ranges = zip(self.channels, levels.min(axis=0), levels.max(axis=0), strict=True)
+        rows = [(name, *(format_quantity(end, "A") for end in ends)) for name, *ends in ranges]
+        size = f"{self.edges:,} edges in {format_quantity(self.duration, 's')}"
+        return [size, [("channel", "lowest", "highest"), *rows]]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the total current over its phases. Zooming in redraws it, down to one edge."""
+        from pdn.load.envelope import outline, running_mean, total
+        from pdn.plots.load import plot_load
+
+        load = total(self)
+        return plot_load(load, partial(outline, load), partial(running_mean, load), ax)
 
     def condensed(self, memory: float | Floats, keep: Floats) -> "Load":
         """Drop the repeats that a circuit which forgets within `memory` seconds cannot tell apart.

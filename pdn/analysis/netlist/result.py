@@ -1,7 +1,6 @@
 """What a netlist run gives back."""
 
 import csv
-import html
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdn.arrays import Floats
+from pdn.display import Displayed, Section
 from pdn.errors import InputError, suggest
 from pdn.files import replacing
-from pdn.text import columns, printable
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def unit_of(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Displayed):
     """One analysis, in SI units. An operating point has one row."""
 
     analysis: str  # "tran", "ac" or "op"
@@ -72,7 +71,7 @@ class Table:
             for column, name in enumerate(self.names)
         }
 
-    def __str__(self) -> str:
+    def sections(self) -> list[Section]:
         if self.analysis == "op":
             heading, figures = [".op", ""], [(self.values[0], 7)]
         else:
@@ -86,14 +85,12 @@ class Table:
         for k, name in enumerate(self.names[:_SHOWN]):
             cells = (_quantity(values[k], unit_of(name), digits) for values, digits in figures)
             rows.append([f"  {name}", *cells])
-        lines = columns(rows)
-        if len(self.names) > _SHOWN:
-            lines.append(f"  and {len(self.names) - _SHOWN:,} more, which --csv and -o write")
-        return "\n".join(lines)
+        more = len(self.names) - _SHOWN
+        return [rows, f"and {more:,} more, which --csv and -o write" * (more > 0)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SpiceResult:
+class SpiceResult(Displayed):
     """The analyses of one deck. `result["v(out)"]` is a column of the first."""
 
     title: str
@@ -117,12 +114,9 @@ class SpiceResult:
     def __repr__(self) -> str:
         return f"SpiceResult({', '.join(self.tables)}; {self.elements:,} elements)"
 
-    def __str__(self) -> str:
-        size = f"{printable(self.title) or 'Netlist'}: {self.elements:,} elements"
-        return "\n\n".join([f"{size}, {self.nodes:,} nodes", *map(str, self.tables.values())])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+    def sections(self) -> list[Section]:
+        size = f"{self.title or 'Netlist'}: {self.elements:,} elements, {self.nodes:,} nodes"
+        return [size, *(section for table in self.tables.values() for section in table.sections())]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the first few columns of the first analysis."""

@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pdn.analysis.remedies.trials import Trial
-from pdn.analysis.tabulated import Section, Tabulated
+from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
+from pdn.display import Section
 from pdn.units import millivolts
 
 if TYPE_CHECKING:

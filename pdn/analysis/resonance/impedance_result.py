@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pdn.analysis.resonance.arrayed import Arrayed, Stored
-from pdn.analysis.tabulated import Section
 from pdn.arrays import Complexes, Floats
+from pdn.display import Section
 from pdn.errors import InputError
 from pdn.files import replacing
 from pdn.hardware.network import DieGrid, PlacedBlock

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pdn.analysis.resonance.arrayed import Arrayed, Stored
-from pdn.analysis.tabulated import Section
+from pdn.display import Section
 from pdn.formats.waveforms import write_waveform
 from pdn.load.program import Load
 from pdn.units import format_quantity

@@ -1,6 +1,5 @@
 """A two-terminal part's impedance, from its vendor's SPICE or Touchstone file."""
 
-import html
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,10 +9,10 @@ import numpy as np
 
 from pdn.arrays import Complexes, Floats
 from pdn.circuit.branches import GROUND
+from pdn.display import Displayed, Section
 from pdn.errors import InputError
 from pdn.formats.touchstone import Multiport, is_touchstone, read_touchstone
 from pdn.hardware.fitted.chain import Chain, fit_chain
-from pdn.text import columns, printable
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -26,7 +25,7 @@ _FITTED_TO = 6e9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Part:
+class Part(Displayed):
     """One capacitor or inductor as it was read, in SI units."""
 
     name: str
@@ -124,15 +123,14 @@ class Part:
             rows.append((label, f"{self.fit_error:.2%}"))
         return rows
 
-    def __str__(self) -> str:
-        title = printable(f"{self.name}: {self.kind}, from {self.source}")
-        return "\n".join([title, *(f"  {line}" for line in columns(self._rows()))])
+    def sections(self) -> list[Section]:
+        return [
+            f"{self.name}: {self.kind}, from {self.source}",
+            [("Figure", "Value"), *self._rows()],
+        ]
 
     def __repr__(self) -> str:
         return f"Part({self.name!r}, {self.kind}, {self._rows()[0][1]})"
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def read_part(path: Path, name: str | None = None, fixture: Fixture | None = None) -> Part:

@@ -1,0 +1,71 @@
+"""One description of a thing, laid out for a terminal, a notebook or a report."""
+
+import html
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+from pdn.text import columns, printable
+
+# A sentence, a list of lines that belong together, or a table with its headings first.
+Section: TypeAlias = str | Sequence[str] | Sequence[Sequence[str]]
+_LONG_CELL = 16  # characters; a column with a longer cell holds words rather than figures
+
+
+class Displayed:
+    """Write `sections`, and get `str()` and a notebook display."""
+
+    def sections(self) -> list[Section]:
+        """Return the thing in words and tables, with what matters most first."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        texts = (_lines(s) or columns(s) for s in self.sections() if s)
+        return "\n\n".join("\n".join(map(printable, lines)) for lines in texts)
+
+    def _repr_html_(self) -> str:
+        return as_html(*self.sections())
+
+
+def as_html(*sections: Section) -> str:
+    """Return paragraphs and tables, in which all text is escaped."""
+    return "".join(
+        f"<p>{'<br>'.join(map(_escaped, lines))}</p>" if (lines := _lines(s)) else _table(s)
+        for s in sections
+        if s
+    )
+
+
+def dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value in nested tables under the key that `--set` would take."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        names = [entry.get("name") for entry in value]
+        named = all(names) and len(set(names)) == len(names)
+        value = dict(zip(names if named else range(len(value)), value, strict=True))
+    if not isinstance(value, dict):
+        yield prefix.removesuffix("."), value
+        return
+    for key, inner in value.items():
+        yield from dotted(inner, f"{prefix}{key}.")
+
+
+def _lines(section: Section) -> list[str]:
+    """Return nothing for a table."""
+    return [section] if isinstance(section, str) else [s for s in section if isinstance(s, str)]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    wordy = [
+        any(len(cell) > _LONG_CELL for cell in column) for column in zip(*rows[1:], strict=True)
+    ]
+    sides = ["left", *("left" if words else "right" for words in wordy[1:] or rows[0][1:])]
+
+    def row(cells: Sequence[str], tag: str) -> str:
+        aligned = zip(sides, map(_escaped, cells), strict=True)
+        return "".join(f'<{tag} style="text-align:{side}">{cell}</{tag}>' for side, cell in aligned)
+
+    body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows[1:])
+    return f"<table><thead><tr>{row(rows[0], 'th')}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _escaped(text: str) -> str:
+    return html.escape(printable(text))

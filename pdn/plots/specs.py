@@ -1,0 +1,39 @@
+"""Pictures of an accelerator and a model."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
+
+from pdn.plots import style
+
+if TYPE_CHECKING:
+    from pdn.inference.accelerator import Accelerator
+
+
+def plot_roofline(chip: "Accelerator", ax: Axes | None) -> Axes:
+    ax = style.axes(ax)
+    rates = [(name, peak) for name, peak in chip.compute if peak]
+    for (name, peak), colour in zip(rates, style.COLOURS, strict=False):
+        rate = peak * chip.compute_efficiency
+        ridge = rate / (chip.memory_bandwidth * chip.bandwidth_efficiency)
+        intensity = np.array([min(1, ridge / 2), ridge, max(1e4, 2 * ridge)])
+        ax.loglog(intensity, rate * np.minimum(intensity / ridge, 1), color=colour, label=name)
+    ax.margins(x=0)
+    ax.legend(frameon=False)
+    ax.set_title(style.literal(f"Roofline of {chip.name}, at its efficiencies"), loc="left")
+    style.engineering(ax.xaxis, "Arithmetic intensity (FLOP/B)", "")
+    style.engineering(ax.yaxis, "Rate", "FLOP/s")
+    return ax
+
+
+def plot_parameters(name: str, parameters: dict[str, float], ax: Axes | None) -> Axes:
+    ax, counts = style.axes(ax), EngFormatter(places=1)
+    bars = ax.barh(list(parameters), list(parameters.values()), color=style.COLOURS[0])
+    ax.bar_label(bars, fmt=counts.format_eng, padding=3)
+    ax.invert_yaxis()
+    ax.margins(x=0.15)
+    ax.set_title(style.literal(f"Weights of {name}, by the kernel that reads them"), loc="left")
+    style.engineering(ax.xaxis, "Parameters", "")
+    return ax
