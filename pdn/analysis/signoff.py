@@ -74,11 +74,12 @@ def signoff(
     with files_read() as read:
         board_spec, workload_spec = open_specs(board, workload, settings)
         waveform = workload_spec.waveform(board_spec.rail.voltage)
-        problem = Problem.of(board_spec.network(), waveform.load)
+        built = board_spec.compensated()
+        problem = Problem.of(built.network(), waveform.load)
     read += [*board_spec.files(), *workload_spec.files()]
     for path in filter(None, (output, plot)):
         check_output(path, read)
-    load, finer = waveform.load, board_spec.remeshed(2) if refine else None
+    load, finer = waveform.load, built.remeshed(2) if refine else None
     if not 1 <= bins <= (most := MAX_BIN_VALUES // problem.system.probes.size):
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
 
@@ -92,9 +93,9 @@ def signoff(
             )
 
         coarse = background.start(
-            remeshed, board_spec.remeshed(COARSE_MESH), COARSE_TOLERANCE * tolerance
+            remeshed, built.remeshed(COARSE_MESH), COARSE_TOLERANCE * tolerance
         )
-        loop = background.start(loop_margins, board_spec)
+        loop = background.start(loop_margins, built)
         solved = Solved.of(problem, tolerance, engine, bins, advance)
         replay = background.start(solved.replayed)
         phases, dies = _maps(solved)

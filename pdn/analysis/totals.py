@@ -11,10 +11,9 @@ from pdn.analysis.describe import loop_sentence
 from pdn.analysis.regulation import loop_margins
 from pdn.analysis.tabulated import Tabulated
 from pdn.arrays import Floats
-from pdn.circuit.branches import Circuit, CircuitBuilder
+from pdn.circuit.branches import CONTROLLER, Circuit, CircuitBuilder
 from pdn.display import Section
 from pdn.files import check_output
-from pdn.hardware.regulator import CONTROLLER
 from pdn.hardware.spec import Board
 from pdn.hardware.stack import Stack
 from pdn.solver.solves import Solution, operating_point

@@ -11,6 +11,7 @@ from scipy import sparse
 from pdn.arrays import Array, Floats, Ints, Sparse
 
 GROUND = -1
+CONTROLLER = "controller"  # the part whose nodes are signals, so its stored energy means nothing
 
 
 class Taps(NamedTuple):

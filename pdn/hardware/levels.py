@@ -1,5 +1,6 @@
 """Specs of the meshed levels: planes, silicon, the bumps between them, and floorplans."""
 
+import math
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from typing import Annotated, Literal, NamedTuple, Self, TypeVar
@@ -100,6 +101,7 @@ class Plane(Level):
     dielectric: Size  # the gap within a pair
     pairs: Count = 1
     permittivity: Annotated[float, Field(ge=1), reads("")] = 4.0
+    loss_tangent: Fraction = 0.02  # an estimate for epoxy laminates and build-up films
     cutouts: Regions = ()
 
     @property
@@ -110,6 +112,12 @@ class Plane(Level):
     @property
     def capacitance_density(self) -> float:
         return self.pairs * EPSILON_0 * self.permittivity / self.dielectric
+
+    @property
+    def loss_time(self) -> float:
+        """The series RC that gives the loss tangent at the first cavity resonance."""
+        crossing = max(self.width, self.height) * math.sqrt(MU_0 * EPSILON_0 * self.permittivity)
+        return self.loss_tangent * crossing / math.pi
 
     @property
     def holes(self) -> tuple[Region, ...]:

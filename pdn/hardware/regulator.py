@@ -15,13 +15,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from pdn.circuit.branches import GROUND, CircuitBuilder, Taps
+from pdn.circuit.branches import CONTROLLER, GROUND, CircuitBuilder, Taps
 from pdn.errors import InputError
 from pdn.hardware.levels import Count, Place
 from pdn.hardware.network import Control
 from pdn.spec import Amperes, Fraction, Henries, Hertz, Metres, Ohms, Spec, Volts, reads
 
-CONTROLLER = "controller"
 LIMITER_TIME = 100e-9  # s; the time constant with which the current closes on its limit
 _PHASE_MARGIN = np.radians(65)  # what a derived compensator aims for
 _INNER_LOOP = 5.0  # a derived current loop's bandwidth, over the voltage loop's

@@ -37,6 +37,20 @@ class Correction:
             self, start=self.start[events], first=self.first[events], count=self.count[events]
         )
 
+    def bending(self, window: float) -> float:
+        """Bound the sum of all changes of slope within any `window` of time, in V/s.
+
+        Each event counts as starting and ending level, so this is twice the steepest slope or more.
+        """
+        gaps, last = np.diff(self.offset), self.first + self.count - 1
+        slope = np.divide(np.diff(self.volts), gaps, np.zeros_like(gaps), where=gaps > 0)
+        turned = np.append(0, np.cumsum(abs(np.diff(slope))))
+        each = turned[last - 1] - turned[self.first] + abs(slope[self.first]) + abs(slope[last - 1])
+        total, ends = np.append(0, np.cumsum(each)), self.start + self.offset[last]
+        return float(
+            (total[np.searchsorted(self.start, ends + window)] - total[:-1]).max(initial=0)
+        )
+
     def strays_from(self, other: "Correction") -> float:
         """Return the most that a corner differs from another correction for the same load."""
         if not (self.start.size and other.start.size):
@@ -75,13 +89,14 @@ class CorrectedDrive(Drive):
     @cached_property
     def limits(self) -> tuple[Floats, Floats, Floats]:
         low, high, slew = (np.copy(v) for v in Drive(self.load, self.channel, self.cluster).limits)
-        volts, gaps = self.correction.volts, np.diff(self.correction.offset)
+        volts = self.correction.volts
         low[-1], high[-1] = volts.min(initial=0), volts.max(initial=0)
-        slew[-1] = abs(np.diff(volts)[gaps > 0] / gaps[gaps > 0]).max(initial=0)
+        # The solver allows each port two corners of its whole slew in one spacing.
+        slew[-1] = self.correction.bending(self.spacing) / 2
         return low, high, slew
 
     @property
-    def spacing(self) -> float:
+    def rest(self) -> float:
         return 0.0
 
     def condensed(self, memory: float, keep: Floats) -> "CorrectedDrive":

@@ -8,11 +8,11 @@ import numpy as np
 
 from pdn.arrays import Floats
 from pdn.solver._rows import add_overlaps, subtract_rows
+from pdn.circuit.branches import CONTROLLER
 from pdn.solver.modes import Projection
 from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.system import System
 
-CONTROLLER = "controller"  # the part whose states are kept whole: their energy means nothing
 SMALL = 64  # a circuit with no more states than this is not reduced
 _NEW = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
 

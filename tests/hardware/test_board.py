@@ -235,3 +235,12 @@ def test_a_hot_spot_inside_one_cell_shows_in_the_mesh_error():
     coarse, fine = run(4), run(80)
     assert fine.droop > 2 * coarse.droop
     assert fine.droop < coarse.droop + coarse.mesh_error < 1.5 * fine.droop
+
+
+def test_planes_have_their_loss_tangent_at_the_first_cavity_resonance():
+    board = Board.open("gpu-700w", SMALL)
+    circuit, plane = board.network().circuit, board.package
+    first = 299_792_458 / (2 * plane.width * np.sqrt(plane.permittivity))
+    own = (circuit.part == circuit.parts.index("package planes")) & (circuit.elastance > 0)
+    admittance = circuit.admittance(2j * np.pi * first)[own].sum()
+    assert admittance.real / admittance.imag == pytest.approx(0.02, rel=1e-4)

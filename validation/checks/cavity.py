@@ -25,7 +25,7 @@ COPPER_RESISTIVITY = 1.724e-8
 def meshed(cells: int):
     """Return a function from frequency to the impedance from the first port to each."""
     plane = {"width": WIDTH, "height": HEIGHT, "mesh": cells, "copper": COPPER, "dielectric": GAP}
-    plane |= {"permittivity": PERMITTIVITY, "pairs": 1, "temperature": 20}
+    plane |= {"permittivity": PERMITTIVITY, "loss_tangent": 0, "pairs": 1, "temperature": 20}
     builder = CircuitBuilder()
     mesh = Stack(builder, Board.open("gpu-700w", {"pcb": plane}).stack[:1]).meshes["pcb"]
     circuit, ports = builder.build(), np.zeros((len(PORTS), builder.unknowns))

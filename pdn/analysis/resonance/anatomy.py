@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdn.arrays import Complexes, Floats
-from pdn.circuit.branches import Circuit
-from pdn.solver.krylov import CONTROLLER
+from pdn.circuit.branches import CONTROLLER, Circuit
 
 _LEAST = 0.02  # smaller shares are not listed
 
