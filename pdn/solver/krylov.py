@@ -7,8 +7,8 @@ from itertools import count
 import numpy as np
 
 from pdn.arrays import Floats
-from pdn.solver._rows import add_overlaps, subtract_rows
 from pdn.circuit.branches import CONTROLLER
+from pdn.solver._rows import add_overlaps, subtract_rows
 from pdn.solver.modes import Projection
 from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.system import System
