@@ -1,22 +1,36 @@
-"""A sign-off in words, for the terminal."""
+"""A sign-off in words, for the terminal, notebooks and the report."""
 
 from typing import TYPE_CHECKING
 
-from pdn.text import columns, printable
+from pdn.display import Section
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
     from pdn.analysis.result import Signoff, Worst
 
 
-def describe(run: "Signoff") -> str:
+def describe(run: "Signoff") -> list[Section]:
     limits = [
         ("", "worst", "limit", "margin"),
         ("droop", *map(millivolts, (run.droop, run.max_droop, run.droop_margin))),
         ("overshoot", *map(millivolts, (run.overshoot, run.max_overshoot, run.overshoot_margin))),
         ("static IR drop", millivolts(run.static_drop), "", ""),
     ]
-    phases = [("phase", "time", "peak load", "static drop", "droop", "overshoot")] + [
+    return [
+        f"{run.verdict.upper()}: {run.workload} on {run.board},"
+        f" with an assumed edge time of {format_quantity(run.edge_time, 's')}",
+        limits,
+        [
+            f"Worst droop:     {place(run.worst_droop, run)}",
+            f"Worst overshoot: {place(run.worst_overshoot, run)}",
+        ],
+        phase_table(run),
+        [*remarks(run), *(f"Note: {note}" for note in run.notes)],
+    ]
+
+
+def phase_table(run: "Signoff") -> list[tuple[str, ...]]:
+    return [("phase", "time", "peak load", "static drop", "droop", "overshoot")] + [
         (
             phase.name,
             format_quantity(phase.duration, "s"),
@@ -25,17 +39,11 @@ def describe(run: "Signoff") -> str:
         )
         for phase in run.phases
     ]
+
+
+def remarks(run: "Signoff") -> list[str]:
+    """Say what was solved, and how far it can be trusted."""
     lines = [
-        f"{run.verdict.upper()}: {run.workload} on {run.board},"
-        f" with an assumed edge time of {format_quantity(run.edge_time, 's')}",
-        "",
-        *columns(limits),
-        "",
-        f"Worst droop:     {place(run.worst_droop, run)}",
-        f"Worst overshoot: {place(run.worst_overshoot, run)}",
-        "",
-        *columns(phases),
-        "",
         f"Solved {format_quantity(run.duration, 's')} and {run.edges:,} edges at"
         f" {run.die_nodes:,} die node{'s' * (run.die_nodes > 1)} with the {run.engine} engine.",
         f"Solver error {millivolts(run.error, 3)}, mesh error {millivolts(run.mesh_error, 3)}.",
@@ -52,7 +60,7 @@ def describe(run: "Signoff") -> str:
         )
     if run.verdict == "inconclusive":
         lines.append("A margin is within those errors: use a finer mesh or a smaller tolerance.")
-    return "\n".join(map(printable, [*lines, *(f"Note: {note}" for note in run.notes)]))
+    return lines
 
 
 def loop_sentence(crossover: float, phase_margin: float) -> str:

@@ -56,7 +56,7 @@ class Problem:
     @property
     def drawn(self) -> Floats:
         """Amperes drawn from the dies for each unit at each port."""
-        return np.asarray(self.system.inputs[self.system.probes].sum(axis=0))
+        return self.system.drawn
 
 
 def block_shares(network: Network, channel: str) -> Floats:

@@ -1,7 +1,7 @@
 """What a sign-off found."""
 
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from pdn.analysis.surface import Surface, by_die
 from pdn.analysis.verdict import Verdict
 from pdn.arrays import Array
+from pdn.display import Displayed, Section
 from pdn.errors import InputError, suggest
 from pdn.hardware.network import DieGrid
 from pdn.load.drive import Drive
@@ -19,6 +20,8 @@ from pdn.units import format_quantity, to_si
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pdn.analysis.budget import Budget
+    from pdn.analysis.split import Split
     from pdn.solver.engines import Engine
 
 MAX_SURFACE_VALUES = 2**29
@@ -64,7 +67,7 @@ class DieMaps:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Signoff:
+class Signoff(Displayed):
     """The verdict on a board under a workload, with its evidence. Values are in SI units.
 
     `droop` and `overshoot` count from the rail voltage. docs/results.md describes every field.
@@ -124,12 +127,24 @@ class Signoff:
     def die_nodes(self) -> int:
         return self.system.probes.size
 
+    @property
+    def limits(self) -> tuple[float, ...]:
+        """The lowest and highest supply allowed, less the rail; none if they move with the load."""
+        return () if self.limit_load_line else (-self.max_droop, self.max_overshoot)
+
     def die(self, name: str | None = None) -> DieMaps:
         """Return a die's maps; by default, those of the die with the worst droop."""
         name = self.worst_droop.die if name is None else name
         if name not in self.dies:
             raise InputError(f"no die {name!r}; {suggest(name, self.dies)}")
         return self.dies[name]
+
+    def event(self, name: str = "worst_droop", die: str | None = None) -> Surface:
+        """Return a stored surface: worst_droop, worst_overshoot, prefill_onset or transition."""
+        events = self.die(die or (self.worst_overshoot.die if "overshoot" in name else None)).events
+        if name not in events:
+            raise InputError(f"this run has no event {name!r}; {suggest(name, events)}")
+        return replace(events[name], limits=self.limits)
 
     def surface(
         self, start: float | str, stop: float | str, die: str | None = None, frames: int = 400
@@ -152,7 +167,7 @@ class Signoff:
         time = np.union1d(engine.frames(start, stop, frames), peaks)
         grids = tuple(maps.grid for maps in self.dies.values())
         droop = by_die(engine.volts(time) - self.offset, grids)[grids.index(chosen.grid)]
-        return Surface(chosen.grid, time, droop)
+        return Surface(chosen.grid, time, droop, self.limits)
 
     @cached_property
     def solver(self) -> "Engine":
@@ -181,13 +196,34 @@ class Signoff:
 
         write_signoff(self, path)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the worst droop at each node over the floorplan."""
+    def split(self) -> "Split":
+        """Split the worst droop into its static drop and each level's transient."""
+        from pdn.analysis.split import split_droop
+
+        return split_droop(self)
+
+    def budget(self) -> "Budget":
+        """Find each node's margins, and the share of the die that is over a limit."""
+        from pdn.analysis.budget import Budget
+
+        return Budget.of(self)
+
+    def plot(
+        self, ax: "Axes | None" = None, die: str | None = None, overshoot: bool = False
+    ) -> "Axes":
+        """Draw each node's worst droop, or overshoot, over the floorplan. A ladder gets bars."""
         from pdn.plots.signoff import plot_die_map
 
-        return plot_die_map(self, ax)
+        return plot_die_map(self, "overshoot" if overshoot else "droop", die, ax)
 
-    def __str__(self) -> str:
+    def plot_timeline(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the supply's range over the dies. Zooming in solves it again, down to one edge."""
+        from pdn.analysis.timeline import supply_range
+        from pdn.plots.signoff import plot_timeline
+
+        return plot_timeline(self, partial(supply_range, self), ax)
+
+    def sections(self) -> list[Section]:
         from pdn.analysis.describe import describe
 
         return describe(self)
@@ -195,8 +231,3 @@ class Signoff:
     def __repr__(self) -> str:
         droop, overshoot = (format_quantity(v, "V") for v in (self.droop, self.overshoot))
         return f"Signoff({self.verdict}: droop {droop}, overshoot {overshoot})"
-
-    def _repr_html_(self) -> str:
-        import html
-
-        return f"<pre>{html.escape(str(self))}</pre>"

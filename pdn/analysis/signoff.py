@@ -143,7 +143,7 @@ def signoff(
     if plot:
         from pdn.plots.signoff import save_overview
 
-        save_overview(run, waveform, plot)
+        save_overview(run, plot)
     return run
 
 

@@ -6,20 +6,25 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pdn.arrays import Array, Floats
+from pdn.display import Displayed, Section
+from pdn.errors import InputError
 from pdn.hardware.network import DieGrid
-from pdn.units import format_quantity
+from pdn.units import format_quantity, millivolts, to_si
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from pdn.plots.animation import Animation
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Surface:
+class Surface(Displayed):
     """The rail voltage less the die voltage, so an overshoot is negative."""
 
     die: DieGrid
     time: Floats  # s, (frames,), not evenly spaced
     droop: Array  # V, (frames, ny, nx)
+    limits: tuple[float, ...] = ()  # V, the lowest and highest supply allowed, less the rail
 
     @property
     def x(self) -> Floats:
@@ -29,9 +34,26 @@ class Surface:
     def y(self) -> Floats:
         return self.die.y
 
-    def at(self, x: float, y: float) -> Array:
-        """Return the droop over time at the node nearest a point, given in metres."""
-        return self.droop[:, abs(self.y - y).argmin(), abs(self.x - x).argmin()]
+    def at(self, x: float | str, y: float | str) -> Array:
+        """Return the droop over time at the node nearest a point, in metres or as in "12 mm"."""
+        return self.droop[:, *self.die.cell(to_si(x, "m"), to_si(y, "m"))]
+
+    def sections(self) -> list[Section]:
+        rows = [("", "worst", "x", "y", "block", "after")]
+        for side, volts in ("droop", self.droop), ("overshoot", -self.droop):
+            frame, row, column = np.unravel_index(volts.argmax(), volts.shape)
+            x, y, after = self.x[column], self.y[row], self.time[frame] - self.time[0]
+            where = f"{x * 1e3:.2f} mm", f"{y * 1e3:.2f} mm", self.die.block_at(x, y)
+            rows.append((side, millivolts(volts.max()), *where, format_quantity(after, "s")))
+        return [repr(self), rows]
+
+    def animate(self, frames: int = 60) -> "Animation":
+        """Play the map beside the waveform, through both peaks. `.save(path)` writes the GIF."""
+        from pdn.plots.animation import animate
+
+        if frames < 2:
+            raise InputError(f"frames: is {frames}; give 2 or more")
+        return animate(self, min(frames, self.time.size))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the deepest and the shallowest droop on the die against time."""

@@ -34,6 +34,10 @@ class DieGrid:
     nodes: Ints  # (ny, nx), indices of the circuit's unknowns
     blocks: tuple[PlacedBlock, ...]
 
+    def cell(self, x: float, y: float) -> tuple[int, int]:
+        """Return the row and column of the node nearest a point."""
+        return int(abs(self.y - y).argmin()), int(abs(self.x - x).argmin())
+
     def block_at(self, x: float, y: float) -> str:
         """Name the smallest block that covers a point, or return "" if none does."""
         covering = [
@@ -89,6 +93,15 @@ class Network:
     block_resistance: Floats = field(default_factory=lambda: np.zeros(0))
     regulator: Control | None = None  # None for a passive board
     notes: tuple[str, ...] = ()  # how well files were fitted, to show beside any result
+    misfit: Floats | None = None  # rows of Hz, how far fitted networks move the load's Z, and |Z|
+
+    def fit_error(self, edge: float) -> float:
+        """Estimate the share of a swing that is in doubt, for edges that take `edge` seconds."""
+        if self.misfit is None:
+            return 0.0
+        frequency, moved, exact = self.misfit.T
+        spectrum = 1 / np.hypot(1, np.pi * frequency * edge)
+        return float((moved * spectrum).max() / (exact * spectrum).max())
 
     @property
     def blocks(self) -> tuple[PlacedBlock, ...]:

@@ -41,13 +41,18 @@ def peak_line(ax: "Axes", time: Floats, values: Floats, **style: Any) -> "Line2D
 def zooming_line(ax: "Axes", points: Points, start: float, stop: float, **style: Any) -> "Line2D":
     """Draw `points(start, stop)`, and ask for them again whenever the visible stretch changes."""
     (line,) = ax.plot(*points(start, stop), **style)
+    on_zoom(ax, start, stop, lambda *visible: line.set_data(*points(*visible)))
+    return line
+
+
+def on_zoom(ax: "Axes", start: float, stop: float, redraw: Callable[[float, float], None]) -> None:
+    """Call `redraw` with the visible part of a stretch whenever that changes."""
     drawn = [start, stop]
 
-    def redraw(ax: "Axes") -> None:
+    def changed(ax: "Axes") -> None:
         visible = np.clip(sorted(ax.get_xlim()), start, stop).tolist()
         if visible != drawn and visible[0] < visible[1]:
             drawn[:] = visible
-            line.set_data(*points(*visible))
+            redraw(*visible)
 
-    ax.callbacks.connect("xlim_changed", redraw)
-    return line
+    ax.callbacks.connect("xlim_changed", changed)

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from pdn.arrays import Floats
 from pdn.plots import style
+from pdn.plots.die import draw_die
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -65,16 +65,10 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
 def plot_shape(result: "Impedance", peak: int, ax: Axes | None = None) -> Axes:
     ax, shapes = style.axes(ax), result.shape_of(peak)
     die = max(result.dies, key=lambda die: shapes[die.name].max())
-    extent = 0, die.width * 1e3 or 1, 0, die.height * 1e3 or 1
-    image = ax.imshow(shapes[die.name], style.MAP, origin="lower", extent=extent)
-    for block in die.blocks:
-        corner, size = (block.x * 1e3, block.y * 1e3), (block.width * 1e3, block.height * 1e3)
-        ax.add_patch(Rectangle(corner, *size, fill=False, edgecolor="white", linewidth=0.4))
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.05, 1)), format=EngFormatter(_OHM))
+    draw_die(ax, die, shapes[die.name], "", _OHM)
     where = f"{die.name}, " * (len(result.dies) > 1) + f"{result.peaks[peak].port} at "
     title = style.literal(where + format_quantity(result.peaks[peak].frequency, "Hz"))
     ax.set_title(title, loc="left", size="medium")
-    ax.set(xlabel="x (mm)", ylabel="y (mm)")
     return ax
 
 

@@ -20,6 +20,11 @@ class System:
     probes: Ints  # (nodes,), indices of unknowns
     watched: tuple[int, ...] = ()  # further unknowns that a reduced model reports, with no bound
 
+    @property
+    def drawn(self) -> Floats:
+        """Amperes drawn from the probes for each unit at each port."""
+        return np.asarray(self.inputs[self.probes].sum(axis=0))
+
 
 class Peak(NamedTuple):
     volts: float

@@ -1,21 +1,21 @@
 """`pdn.impedance`: Z(f) at blocks and points, with its resonances and what makes them."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from pdn.analysis.points import read_point
 from pdn.analysis.problem import block_shares
 from pdn.analysis.provenance import provenance
 from pdn.analysis.resonance import options
 from pdn.analysis.resonance.anatomy import anatomy
 from pdn.analysis.resonance.impedance_result import Impedance, Outline, Resonance, check_suffix
 from pdn.arrays import Floats
-from pdn.errors import InputError, suggest
-from pdn.hardware.network import Network
+from pdn.errors import InputError
+from pdn.hardware.network import DieGrid, Network
 from pdn.hardware.spec import Board
 from pdn.load.program import TOTAL
 from pdn.solver.response import TOLERANCE, Response, mismatch
@@ -25,7 +25,6 @@ from pdn.text import files_read
 
 MAX_PORTS = 32
 MAX_VALUES = 2**24  # frequencies by pairs of ports
-_POINT = re.compile(r"(?:(.*):)?([^,]+),([^,]+)")
 
 
 def impedance(
@@ -68,38 +67,43 @@ def impedance(
     options.check_outputs((output, plot), [*read, *spec.files()])
     check_suffix(output or "", len(names))
     ports = np.column_stack([_port(network, name) for name in names])
-    system, band = (
-        System(network.circuit, sparse.csc_array(ports), network.die_nodes),
-        hertz[[0, -1]],
+    inputs = provenance([*read, *spec.files()], board=spec)
+    system = System(network.circuit, sparse.csc_array(ports), network.die_nodes)
+    result = measure(
+        system, names, network.dies, hertz, board=spec.name, target=corners, inputs=inputs
     )
-    response = Response.of(system, *band)
+    result.write(output, plot)
+    return result
 
+
+def measure(
+    system: System, names: tuple[str, ...], dies: Iterable[DieGrid], hertz: Floats, **about: Any
+) -> Impedance:
+    """Solve between the ports of a system. `about` gives the result's board, target and inputs."""
+    circuit, ports, band = system.circuit, system.inputs.toarray(), hertz[[0, -1]]
+    response = Response.of(system, *band)
     peaks, shapes, error = [], [np.empty((0, system.probes.size))], TOLERANCE
     for port, name in enumerate(names):
         for centre, q in response.crests(port, *band):
-            voltage = phasors(network.circuit, centre, ports)
+            voltage = phasors(circuit, centre, ports)
             exact, own = ports.T @ voltage, voltage[:, port]
             error = max(error, *mismatch(exact[None], response.at(np.array([centre]))))
-            parts = anatomy(network.circuit, centre, ports[:, port], own)
+            parts = anatomy(circuit, centre, ports[:, port], own)
             peaks.append(Resonance(name, centre, float(abs(exact[port, port])), q, *parts))
             shapes.append(abs(own[None, system.probes]))
     matrix = response.at(hertz)
-    result = Impedance(
-        board=spec.name,
+    return Impedance(
         ports=names,
         dc_resistance=float(response.resistance[0, 0]),
         peaks=tuple(peaks),
-        target=corners,
         error=float(error),
-        dies=tuple(map(Outline.of, network.dies)),
-        inputs=provenance([*read, *spec.files()], board=spec),
+        dies=tuple(map(Outline.of, dies)),
         frequency=hertz,
         resistance=matrix.real,
         reactance=matrix.imag,
         shape=np.vstack(shapes),
+        **about,
     )
-    result.write(output, plot)
-    return result
 
 
 def _corners(target: Any) -> tuple[tuple[float, float], ...]:
@@ -128,16 +132,6 @@ def _port(network: Network, name: str) -> Floats:
     if wanted in dies:
         port[dies[wanted].nodes] = 1 / dies[wanted].nodes.size
         return port
-    if not (point := _POINT.fullmatch(name)):
-        known = dict.fromkeys([TOTAL, *labels, *dies])
-        raise InputError(
-            f"at: {name!r} is no block, nor a point like 12mm,8mm; {suggest(name, known)}"
-        )
-    if (chosen := (point[1] or next(iter(dies))).strip().casefold()) not in dies:
-        raise InputError(f"at: no die {point[1]!r}; {suggest(chosen, dies)}")
-    die, (x, y) = dies[chosen], (options.quantity("at", text, "m") for text in point.groups()[1:])
-    if x > die.width or y > die.height:
-        size = f"{die.width * 1e3:g} mm by {die.height * 1e3:g} mm"
-        raise InputError(f"at: {name} is off the die; give a point within its {size}")
-    port[die.nodes[abs(die.y - y).argmin(), abs(die.x - x).argmin()]] = 1
+    die, x, y = read_point("at", name, network.dies, [TOTAL, *labels, *dies])
+    port[die.nodes[die.cell(x, y)]] = 1
     return port

@@ -1,0 +1,102 @@
+"""Where along the supply path the worst droop is lost.
+
+Draw one steady ampere at the worst node, and let `j` be the branch currents. By Tellegen's theorem
+the node's droop at any instant is the sum of `j` times each branch's voltage. So every level has a
+share, and the shares add up.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pdn.analysis.result import Signoff
+from pdn.analysis.tabulated import Pictured
+from pdn.analysis.totals import dc_currents
+from pdn.arrays import Floats
+from pdn.display import Section
+from pdn.hardware.regulator import CONTROLLER
+from pdn.solver.solves import Solution, operating_point
+from pdn.units import millivolts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_OFF_THE_PATH = 1e-6  # A, of the one ampere
+
+
+class Share(NamedTuple):
+    """The voltage across one level."""
+
+    level: str
+    static: float  # V, if that instant's current were held
+    transient: float  # V, on top of that
+
+
+@dataclass(frozen=True)
+class Split(Pictured):
+    """The worst droop, level by level from the regulator to the die."""
+
+    shares: tuple[Share, ...]
+
+    @property
+    def parts(self) -> dict[str, float]:
+        """The static drop, then each level's transient, in volts. They add up to the droop."""
+        static = sum(share.static for share in self.shares)
+        return {"static drop": static} | {share.level: share.transient for share in self.shares}
+
+    def sections(self) -> list[Section]:
+        total = Share("total", *np.sum([share[1:] for share in self.shares], axis=0))
+        rows = [(level, *map(millivolts, (a, b, a + b))) for level, a, b in (*self.shares, total)]
+        return [[("across", "static", "transient", "both"), *rows]]
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the parts as a waterfall."""
+        from pdn.plots.signoff import plot_split
+
+        return plot_split(self.parts, ax)
+
+
+def split_droop(run: Signoff) -> Split:
+    circuit, worst, grid = run.system.circuit, run.worst_droop, run.die().grid
+    node = grid.nodes[grid.cell(worst.x, worst.y)]
+    now, amperes = _at_peak(run)
+    injected = np.zeros((circuit.unknowns, 2))
+    injected[node, 0], injected[:, 1] = 1, run.system.inputs @ (amperes * (run.system.drawn > 0))
+    voltage, state = operating_point(circuit, injected)
+    path = dc_currents(circuit, Solution(voltage[:, 0], state[:, 0]))
+    sides = np.column_stack([voltage[:, 1], now - voltage[:, 1]])
+    across = path[:, None] * (circuit.incidence.T @ sides)
+
+    levels = np.array([_level(part, run) for part in circuit.parts])[circuit.part]
+    on_path = set(levels[abs(path) > _OFF_THE_PATH].tolist())
+
+    def depth(level: str) -> float:
+        touching = abs(circuit.incidence) @ (abs(path) * (levels == level))
+        return float(np.average(voltage[:, 0], weights=touching))
+
+    passive = sorted(on_path - {"regulator"}, key=depth)
+    shares = [Share(level, *across[levels == level].sum(axis=0).tolist()) for level in passive]
+    if "regulator" in on_path:  # its sources are not branches, so it takes whatever is left
+        left = sides[node] - [run.offset, 0] - across[np.isin(levels, passive)].sum(axis=0)
+        shares.insert(0, Share("regulator", *left.tolist()))
+    return Split(tuple(shares))
+
+
+def _at_peak(run: Signoff) -> tuple[Floats, Floats]:
+    """Return every node's voltage and every port's current at the worst droop."""
+    engine, time = run.solver, run.worst_droop.time
+    ramp = engine.drive.edge_before(time)[1]
+    engine.envelope(np.array([max(time - ramp, 0), time + ramp]))  # the stepper finds its step so
+    # At a corner of the load the voltage across an inductive path jumps: take the deeper side.
+    near = np.clip(time + max(1e-6 * ramp, 8 * np.spacing(time)) * np.array([-1, 0, 1]), 0, None)
+    time = near[engine.volts(near).max(axis=1).argmax()]
+    return engine.solution(time).voltage, engine.drive.points(time, time + ramp)[1][0]
+
+
+def _level(part: str, run: Signoff) -> str:
+    level = re.sub(" (planes|balls|bumps|grid|series)$", "", part)
+    return (
+        "die" if level in run.dies else {CONTROLLER: "regulator", "pcb": "board"}.get(level, level)
+    )
