@@ -98,5 +98,5 @@ def run_check(name: str, data: Path | None) -> list[Row]:
 
 def _shown(value: float, unit: str, digits: int) -> str:
     if unit == "%":
-        return f"{float(f'{100 * value:.{digits}g}'):g}%"
+        return f"{float(f'{round(100 * value, 8):.{digits}g}'):g}%"
     return format_quantity(value, unit, digits) if unit else f"{value:.{digits}g}"

@@ -48,7 +48,7 @@ def windows_around_peaks(solved: Solved, loads: Drive) -> list[Window]:
     began, ramp = np.array([loads.edge_before(time) for time in peaks]).T
     lead = max(1.25 * np.max([peaks - began, np.minimum(ramp, 1e-6)]), _SHORTEST_LEAD)
     for attempt in range(_SHRINKS + 1):
-        length = min(1.2 * lead, duration)
+        length = min(1.2 * float(lead), duration)
         starts = np.clip(peaks - lead, 0, duration - length).tolist()
         spans = [(start, start + length) for start in starts]
         if starts[1] - starts[0] < length:

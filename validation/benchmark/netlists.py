@@ -46,9 +46,10 @@ def _against_ngspice(bench):
     seconds = best(lambda: found.update(ngspice.run(deck.replace("reltol=1e-5", ""))), 1)
     error = max(abs(found["droop"] - exact.droop), abs(found["overshoot"] - exact.overshoot))
     ours = whole.seconds / whole.json["edges"]
+    bound = format_quantity(whole.json["error"], "V", 2)
     detail = (
         f"{peer}: {seconds / EDGES:.2g} s an edge, off by {format_quantity(error, 'V', 2)}; "
-        f"pdn: {format_quantity(ours, 's', 2)}, within {format_quantity(whole.json['error'], 'V', 2)}"
+        f"pdn: {format_quantity(ours, 's', 2)}, within {bound}"
     )
     return Row(job, seconds / EDGES / ours, "x", at_least=300_000, detail=detail)
 
