@@ -56,17 +56,22 @@ class Drive:
         """Bounds on each port's lowest current, highest current (A) and slew (A/s)."""
         load = self.load
         spread = (1 + load.jitter) * (1 + load.variation) - 1
-        bursts = [(a.burst.depth, a.burst.ramp) for a in load.activities if a.burst]
-        depth, burst_ramp = max((b[0] for b in bursts), default=0), [b[1] for b in bursts]
-        blur = np.abs(load.current).max(axis=0) * ((1 + spread) * (1 + depth) - 1)
-        low = np.minimum(load.current.min(axis=0), load.initial) - blur
-        high = np.maximum(load.current.max(axis=0), load.initial) + blur
-        fastest = min([load.ramp.min(), *burst_ramp])
-        slew = (high - low) / fastest
+        ends, bursting = [load.initial, load.current.min(axis=0), load.current.max(axis=0)], 0.0
+        for number, burst in enumerate(activity.burst for activity in load.activities):
+            if burst and (rows := load.current[load.activity == number]).size:
+                for gain in 1 + burst.depth * (np.arange(2) - burst.duty):
+                    ends += gain * rows.min(axis=0), gain * rows.max(axis=0)
+                swing = (1 + spread) * burst.depth * abs(rows).max(axis=0)
+                bursting = np.maximum(bursting, swing / burst.ramp)
+        low, high = np.min(ends, axis=0), np.max(ends, axis=0)
+        low, high = low - spread * abs(low), high + spread * abs(high)
+        slew = (high - low) / load.ramp.min()
+        # Bursts wait for their own step's ramp, so only a longer one can still be under way.
+        slew = slew + bursting if np.ptp(load.ramp) else np.maximum(slew, bursting)
         in_table_order = (
             load.runs.size == 1 and load.runs["count"][0] == load.steps == load.ramp.size
         )
-        if in_table_order and not blur.any() and (load.ramp <= load.length).all():
+        if in_table_order and not (spread or np.any(bursting)) and (load.ramp <= load.length).all():
             change = np.diff(load.current, axis=0, prepend=load.initial[None])
             slew = (np.abs(change) / load.ramp[:, None]).max(axis=0)
         return low[self.channel], high[self.channel], slew[self.channel]

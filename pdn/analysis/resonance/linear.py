@@ -17,7 +17,7 @@ from pdn.units import format_quantity
 
 MAX_Q = 1e5
 _FOR_EVER = 1e3  # s
-_RELATIVE = 5e-3  # of a step's droop: a small test load is solved as well as a full one
+_FULL_STEP = 0.02  # V; a test load that droops less has its tolerance cut in proportion
 _CROWDED = 0.02
 _SMALL_LOAD = 100.0  # A
 _STEP_RATE = 1e8  # 1/s
@@ -44,8 +44,9 @@ class Linear:
             injected = system.inputs @ swing
             sudden = Implicit(system.circuit, _STEP_RATE).factor.solve(injected)
             step = abs(operating_point(system.circuit, injected).voltage) + abs(sudden)
-            share = _RELATIVE / (20 if system.circuit.states <= SMALL else 1)
-            tolerance = min(tolerance, max(share * step[system.probes].max(), 1e-10))
+            share = min(step[system.probes].max() / _FULL_STEP, 1)
+            share /= 20 if system.circuit.states <= SMALL else 1  # a ladder's model is exact
+            tolerance = max(share * tolerance, 1e-10)
         load = Excitation.of(*limits, _FOR_EVER, spacing)
         if spacing > _CROWDED * load.smoothing:  # counting corners still gives the smaller model
             load = Excitation.of(*limits, _FOR_EVER, np.inf)._replace(spacing=spacing)
@@ -64,6 +65,11 @@ class Linear:
     @property
     def error(self) -> float:
         return float(self.models[0].error + self.tolerance)
+
+    @property
+    def resolution(self) -> float:
+        """The volts worth telling apart. The error is only a bound, and can be far above this."""
+        return self.tolerance / (1 - MODEL_SHARE)
 
     def figures(self, extremes: list[Floats]) -> list[float]:
         """Return droop, overshoot and their margins, from each model's largest v and largest -v."""

@@ -76,7 +76,7 @@ class Scanner:
         rest = _SETTLED / (-self.model.poles.real).min(initial=np.inf)
         alone = self._alone.once(replace(drive, load=in_isolation(drive.load, rest)))
         # A swing too small to resolve has no meaningful ratio.
-        swing, reference = (max(v.sum(), self.linear.error) for v in (steady[0], alone))
+        swing, reference = (max(v.sum(), self.linear.resolution) for v in (steady[0], alone))
         linear = True
         if self._loop and (control := problem.network.regulator):
             error = self._loop.model.error + self._loop.tolerance
@@ -93,15 +93,15 @@ class Scanner:
         repeats = np.array([not name.endswith("kernel") for name in names])
         added[repeats] = self._strength(load) * (1 / abs(np.expm1(turned[repeats])) - 1)
         added[turned.imag < 1.2 * np.pi] = 0  # the cadence is faster than the resonance
-        if added.max(initial=0) <= self.linear.error:
+        if added.max(initial=0) <= self.linear.resolution:
             return None
         which, mode = np.unravel_index(added.argmax(), added.shape)
         harmonic = round(turned[which, mode].imag / (2 * np.pi))
         return Crossing(names[which], harmonic, complex(self._poles[mode]))
 
     def ringing(self, load: Load) -> Complexes:
-        """Return the poles that one edge of a load rings by more than the error."""
-        return np.asarray(self._poles[self._strength(load) > self.linear.error])
+        """Return the poles that one edge of a load rings by more than the resolution."""
+        return np.asarray(self._poles[self._strength(load) > self.linear.resolution])
 
     def _parts(self, frequency: float) -> tuple[str, str]:
         """Name the capacitance and the inductance that hold the most energy at a frequency."""
@@ -128,7 +128,7 @@ class Scanner:
         for pole, volts in zip(self._poles[narrow], strength[narrow], strict=True):
             ring = 2 * np.pi / pole.imag
             longest = (
-                np.log1p(volts / self.linear.error) / -pole.real
+                np.log1p(volts / self.linear.resolution) / -pole.real
             )  # for a ring to reach the next
             for period in periods:
                 first, last = period[0] / ring, min(period[-1], longest) / ring
@@ -145,8 +145,8 @@ class Scanner:
     def _doubtful(self, points: list[Point]) -> list[float]:
         """Return rates that would sharpen the highest peaks, and the ends of each band to avoid."""
         x, wanted = np.log([point.rate for point in points]), []
-        step, error = np.diff(x), self.linear.error
-        figures = np.array([(p.droop, p.overshoot, p.build_up * error / 5e-3) for p in points]).T
+        step, least = np.diff(x), self.linear.resolution
+        figures = np.array([(p.droop, p.overshoot, p.build_up * least / 5e-3) for p in points]).T
         reachable = np.array([point.reachable for point in points])
         for y in figures:
             tops = np.flatnonzero((y[1:-1] > y[:-2]) & (y[1:-1] >= y[2:])) + 1
@@ -154,8 +154,8 @@ class Scanner:
             for top in {*tops[:_POLISHED], *tops[reachable[tops]][:_POLISHED]}:
                 # If the curve is concave here, each side's slope bounds the peak on the other.
                 for side, neighbour in ((top, top - 1), (top - 1, top + 1)):
-                    if (y[top] - y[neighbour]) / abs(x[top] - x[neighbour]) * step[side] > error:
+                    if (y[top] - y[neighbour]) / abs(x[top] - x[neighbour]) * step[side] > least:
                         wanted.append(side)
-        avoid = np.array([point.to_avoid(error) for point in points])
+        avoid = np.array([point.to_avoid(self.linear.error) for point in points])
         wanted += np.flatnonzero((avoid[1:] != avoid[:-1]) & (step > _EDGE)).tolist()
         return [float(np.exp(x[side] + step[side] / 2)) for side in wanted if step[side] > 1e-7]

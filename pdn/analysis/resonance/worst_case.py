@@ -14,7 +14,7 @@ from pdn.analysis.resonance import options
 from pdn.analysis.resonance.allowance import Allowance
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.worst_case_result import Figures, WorstCase
-from pdn.analysis.signoff import TOLERANCE, checked_tolerance
+from pdn.analysis.signoff import checked_tolerance
 from pdn.analysis.solved import Solved
 from pdn.arrays import Floats
 from pdn.background import second_core
@@ -26,6 +26,8 @@ from pdn.solver.periodic import Periodic
 from pdn.solver.reduce import Model
 from pdn.solver.rogue import Limits, Wave, worst_wave
 from pdn.text import files_read
+
+TOLERANCE = 5e-4  # V; a model for every load on every block costs far more than one for a workload
 
 
 def worst_case(

@@ -78,6 +78,14 @@ class WorstCase(Arrayed):
         return self.figures[-1].overshoot
 
     @property
+    def droop_margin(self) -> float:
+        return self.figures[-1].droop_margin
+
+    @property
+    def overshoot_margin(self) -> float:
+        return self.figures[-1].overshoot_margin
+
+    @property
     def load(self) -> Load:
         """The waveform, as a workload for `pdn.signoff`."""
         slope = np.diff(self.current, axis=0) / np.diff(self.time)[:, None]
@@ -111,7 +119,7 @@ class WorstCase(Arrayed):
             (f.load, *map(_volts, (f.droop, f.overshoot, f.droop_margin, f.overshoot_margin)))
             for f in self.figures
         ]
-        least = min(self.figures[-1].droop_margin, self.figures[-1].overshoot_margin)
+        least = min(self.droop_margin, self.overshoot_margin)
         if not self.linear:
             outcome = (
                 "NO BOUND: such a load can drive the regulator into its duty or current limit, and"
