@@ -3,27 +3,29 @@
 Numba vectorises only long loops, and sparse factors have short ones. These operations go straight
 to LLVM's vector type, which it fits to the processor's registers. Nothing here checks bounds.
 
-An array is C-ordered, and either (rows,) or (rows, 8). A row is then a float or a vector, and a
+An array is C-ordered, and either (rows,) or (..., 8). A row is then a float or a vector, and a
 block is eight rows, so that one kernel can serve one case or eight.
 """
 
 import operator
 from collections.abc import Callable
-from functools import reduce
-from inspect import signature
+from functools import partial, reduce
+from inspect import Signature, signature
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from pdn.arrays import Floats
+from pdn.arrays import Array, Floats
 
 LANES = 8
-kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
-_VECTOR, _FUSED = ir.VectorType(ir.DoubleType(), LANES), ("contract",)
+AHEAD = 64  # rows between the one to prefetch and the one in use
+_FLOAT, _WORD = ir.DoubleType(), ir.IntType(32)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_FUSED, _UNFUSED = ("contract",), ("nsz",)  # with no flag at all, the kernel's own would apply
 
 
 def aligned(rows: int) -> Floats:
@@ -31,6 +33,13 @@ def aligned(rows: int) -> Floats:
     spare = np.zeros((rows + 1) * LANES)
     skip = -spare.ctypes.data // spare.itemsize % LANES
     return spare[skip : skip + rows * LANES].reshape(rows, LANES)
+
+
+def interleaved(*arrays: Array) -> Array:
+    """Return (groups, arrays, 8): eight values of each array in turn, and zeros to finish."""
+    groups = np.zeros((len(arrays), -(-arrays[0].size // LANES) * LANES), arrays[0].dtype)
+    groups[:, : arrays[0].size] = arrays
+    return groups.reshape(len(arrays), -1, LANES).swapaxes(0, 1).copy()
 
 
 class _Vector(types.Type):  # type: ignore[misc]
@@ -42,17 +51,17 @@ _vector = _Vector("vector")
 
 
 def _row(array: Any, *_: Any) -> Any:
-    return _vector if array.ndim == 2 else types.float64
+    return _vector if array.ndim > 1 else types.float64
 
 
 def _block(array: Any, *_: Any) -> Any:
-    return types.UniTuple(_vector, LANES if array.ndim == 2 else 1)
+    return types.UniTuple(_vector, LANES if array.ndim > 1 else 1)
 
 
 def _primitive(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function that emits LLVM code callable from kernels, without its first argument.
+    """Let kernels call a function that emits LLVM code, leaving out its first argument.
 
-    Arrays arrive as pointers to their rows, and blocks as lists of vectors.
+    `returns` maps the arguments' types to the result's.
     """
 
     def register(emit: Callable[..., Any]) -> Any:
@@ -60,25 +69,26 @@ def _primitive(returns: Callable[..., Any]) -> Callable[[Callable[..., Any]], An
             return returns(*kinds)
 
         def lower(context: Any, code: Any, call: Any, values: Any) -> Any:
-            def unpacked(kind: Any, value: Any) -> Any:
-                if isinstance(kind, types.Array):
-                    data = context.make_array(kind)(context, code, value).data
-                    return code.bitcast(data, context.get_value_type(_row(kind)).as_pointer())
-                if isinstance(kind, types.Integer):
-                    return context.cast(code, value, kind, types.int64)
-                is_block = isinstance(kind, types.UniTuple)
-                return cgutils.unpack_tuple(code, value) if is_block else value
-
-            result = emit(code, *map(unpacked, call.args, values))
+            result = emit(code, *map(partial(_unpacked, context, code), call.args, values))
             return cgutils.pack_array(code, result) if isinstance(result, list) else result
 
         parameters = list(signature(emit).parameters.values())[1:]
-        typer.__signature__ = signature(emit).replace(parameters=parameters)  # type: ignore[attr-defined]
+        typer.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         type_callable(emit)(lambda context: typer)
         lower_builtin(emit, *[types.Any] * len(parameters))(lower)
         return emit
 
     return register
+
+
+def _unpacked(context: Any, code: Any, kind: Any, value: Any) -> Any:
+    """An array becomes a pointer to its rows, and a block a list of vectors."""
+    if isinstance(kind, types.Array):
+        data = context.make_array(kind)(context, code, value).data
+        return code.bitcast(data, context.get_value_type(_row(kind)).as_pointer())
+    if isinstance(kind, types.Integer):
+        return context.cast(code, value, kind, types.int64)
+    return cgutils.unpack_tuple(code, value) if isinstance(kind, types.UniTuple) else value
 
 
 def _int(value: int) -> Any:
@@ -93,11 +103,11 @@ def _splat(code: Any, value: Any) -> Any:
     if value.type == _VECTOR:
         return value
     first = code.insert_element(_VECTOR(None), value, _int(0))
-    return code.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    return code.shuffle_vector(first, first, ir.VectorType(_WORD, LANES)(None))
 
 
 def _splats(code: Any, weights: Any, row: Any) -> list[Any]:
-    floats = code.bitcast(code.gep(weights, [row]), ir.DoubleType().as_pointer())
+    floats = code.bitcast(code.gep(weights, [row]), _FLOAT.as_pointer())
     return [_splat(code, code.load(code.gep(floats, [_int(k)]))) for k in range(LANES)]
 
 
@@ -106,10 +116,23 @@ def _block_places(code: Any, array: Any, row: Any) -> list[Any]:
     return [code.gep(first, [_int(k)]) for k in range(LANES if _holds_vectors(array) else 1)]
 
 
-def _column_places(code: Any, flat: Any, first: Any, stride: Any, count: Any) -> list[Any]:
-    last = code.sub(count, _int(1))
+def _strided_places(code: Any, array: Any, first: Any, stride: Any, count: Any) -> list[Any]:
+    flat, last = code.bitcast(array, _FLOAT.as_pointer()), code.sub(count, _int(1))
     rows = [code.select(code.icmp_signed("<", last, _int(k)), last, _int(k)) for k in range(LANES)]
     return [code.gep(flat, [code.add(first, code.mul(row, stride))]) for row in rows]
+
+
+def _indexed_places(code: Any, flat: Any, indices: Any, row: Any) -> list[Any]:
+    rows = code.bitcast(indices, ir.ArrayType(_WORD, LANES).as_pointer())
+    words = [code.load(code.gep(rows, [row, _int(k)])) for k in range(LANES)]
+    return [code.gep(flat, [code.zext(word, row.type)]) for word in words]
+
+
+def _collect(code: Any, places: list[Any]) -> Any:
+    vector = _VECTOR(None)
+    for k, place in enumerate(places):
+        vector = code.insert_element(vector, code.load(place), _int(k))
+    return vector
 
 
 @_primitive(_row)
@@ -120,6 +143,15 @@ def get(code: Any, array: Any, row: Any) -> Any:
 @_primitive(lambda *_: types.none)
 def put(code: Any, array: Any, row: Any, value: Any) -> None:
     code.store(value, code.gep(array, [row]), align=8)
+
+
+@_primitive(lambda *_: types.none)
+def prefetch(code: Any, array: Any, row: Any) -> None:
+    """Start reading a row that will be needed soon. It may lie outside the array."""
+    place = code.bitcast(code.gep(array, [row]), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [place.type, _WORD, _WORD, _WORD])
+    fetch = cgutils.get_or_insert_function(code.module, kind, "llvm.prefetch.p0")
+    code.call(fetch, [place, _WORD(0), _WORD(3), _WORD(1)])
 
 
 @_primitive(_block)
@@ -139,18 +171,29 @@ def put_block(code: Any, array: Any, row: Any, block: Any) -> None:
 
 
 @_primitive(lambda *_: _vector)
-def get_strided(code: Any, flat: Any, first: Any, stride: Any, count: Any) -> Any:
-    """Return `flat[first::stride][:count]`; the last value fills any spare lanes."""
-    vector = _VECTOR(None)
-    for k, place in enumerate(_column_places(code, flat, first, stride, count)):
-        vector = code.insert_element(vector, code.load(place), _int(k))
-    return vector
+def get_strided(code: Any, array: Any, first: Any, stride: Any, count: Any) -> Any:
+    """Return `array.flat[first::stride][:count]`; the last value fills any spare lanes."""
+    return _collect(code, _strided_places(code, array, first, stride, count))
 
 
 @_primitive(lambda *_: types.none)
-def put_strided(code: Any, flat: Any, first: Any, stride: Any, count: Any, vector: Any) -> None:
-    for k, place in reversed(list(enumerate(_column_places(code, flat, first, stride, count)))):
+def put_strided(code: Any, array: Any, first: Any, stride: Any, count: Any, vector: Any) -> None:
+    """Undo `get_strided`. Spare lanes are written first, so the real one wins."""
+    for k, place in reversed(list(enumerate(_strided_places(code, array, first, stride, count)))):
         code.store(code.extract_element(vector, _int(k)), place)
+
+
+@_primitive(lambda *_: _vector)
+def gather(code: Any, flat: Any, indices: Any, row: Any) -> Any:
+    """Return `flat[indices[row]]`, for uint32 indices."""
+    return _collect(code, _indexed_places(code, flat, indices, row))
+
+
+@_primitive(lambda *_: types.none)
+def add_at(code: Any, flat: Any, indices: Any, row: Any, vector: Any) -> None:
+    """Do as `np.add.at(flat, indices[row], vector)`."""
+    for k, place in enumerate(_indexed_places(code, flat, indices, row)):
+        code.store(code.fadd(code.load(place), code.extract_element(vector, _int(k))), place)
 
 
 @_primitive(lambda weights, row, block: _vector if len(block) > 1 else types.float64)
@@ -159,17 +202,18 @@ def dot(code: Any, weights: Any, row: Any, block: Any) -> Any:
     if len(block) > 1:
         terms = map(lambda a, b: code.fmul(a, b, flags=_FUSED), _splats(code, weights, row), block)
         return reduce(lambda a, b: code.fadd(a, b, flags=_FUSED), terms)
-    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
+    kind = ir.FunctionType(_FLOAT, [_FLOAT, _VECTOR])
     total = cgutils.get_or_insert_function(code.module, kind, "llvm.vector.reduce.fadd.v8f64")
     terms = code.fmul(get(code, weights, row), block[0])
-    return code.call(total, [ir.DoubleType()(-0.0), terms], fastmath=("reassoc",))
+    return code.call(total, [_FLOAT(-0.0), terms], fastmath=("reassoc",))
 
 
 @_primitive(lambda block, *_: block)
 def add_outer(code: Any, block: Any, weights: Any, row: Any, value: Any) -> Any:
     """Return `block + outer(weights[row], value)`."""
-    if len(block) == 1:  # not fused: a lone sum waits on each addition, and plain ones are quicker
-        return [code.fadd(block[0], code.fmul(get(code, weights, row), _splat(code, value)))]
+    if len(block) == 1:  # a lone sum waits for each addition, and unfused ones finish sooner
+        term = code.fmul(get(code, weights, row), _splat(code, value), flags=_UNFUSED)
+        return [code.fadd(block[0], term, flags=_UNFUSED)]
     terms = [code.fmul(weight, value, flags=_FUSED) for weight in _splats(code, weights, row)]
     return [code.fadd(a, b, flags=_FUSED) for a, b in zip(block, terms, strict=True)]
 

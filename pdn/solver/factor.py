@@ -10,8 +10,9 @@ from scipy import sparse
 from pdn.arrays import Array, Floats, Ints, Sparse
 from pdn.circuit.branches import Circuit
 from pdn.errors import InputError
-from pdn.solver._lanes import LANES, aligned
-from pdn.solver._triangular import Incidence, Panels, factorise, list_rows, solve
+from pdn.solver._cholesky import QUEUE, SCRATCH, Incidence, factorise, list_rows
+from pdn.solver._lanes import LANES, aligned, interleaved
+from pdn.solver._triangular import Panels, solve
 from pdn.solver.ordering import elimination_order
 
 _SINGULAR = "the circuit has no unique solution; look for a node with no DC path or a shorted loop"
@@ -25,7 +26,7 @@ class Slots(NamedTuple):
     """
 
     unknown: Array  # (unknowns,)
-    ends: Array  # (branches that store energy, 2)
+    ends: Array  # (groups, 2, 8), of the branches that store energy
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,33 +73,25 @@ class _Pattern:
     """All that the Cholesky factors of one circuit have in common."""
 
     def __init__(self, circuit: Circuit, border: Ints) -> None:
-        incidence, inner = circuit.incidence.tocsr(), np.delete(np.arange(circuit.unknowns), border)
-        inner = inner[elimination_order(incidence[inner])]
+        incidence, inner = circuit.incidence, np.delete(np.arange(circuit.unknowns), border)
+        inner = inner[elimination_order(incidence.tocsr()[inner])]
         self._inner, self._spare = _panel_count(inner.size), -inner.size % LANES
-        panels, place = self._inner + _panel_count(border.size), np.empty(circuit.unknowns, int)
+        place = np.empty(circuit.unknowns, np.int64)
         place[inner] = np.arange(inner.size)
         place[border] = self._inner * LANES + np.arange(border.size)
-        self._controlled = circuit.controlled[border][:, border].toarray()
 
-        incidence = circuit.incidence
-        shape = panels * LANES, incidence.shape[1]
+        shape = (self._inner + _panel_count(border.size)) * LANES, incidence.shape[1]
         entries = incidence.data, place[incidence.indices], incidence.indptr
         by_node = sparse.csc_array(entries, shape=shape).tocsr()
-        by_branch = by_node.tocsc()
         self._incidence = [
-            Incidence(m.indptr.astype(np.uint64), m.indices.astype(np.uint32), m.data)
-            for m in (by_node, by_branch)
+            Incidence(m.indptr.astype(np.uint32), m.indices.astype(np.uint32), m.data)
+            for m in (by_node, by_node.tocsc())
         ]
-        lowest = np.append(by_branch.indices, 0)[by_branch.indptr[:-1]].astype(np.int64) // LANES
-        graph = by_node.indptr.astype(np.int64), by_node.indices.astype(np.int64), lowest
-        start = np.zeros(panels + 1, np.int64)
-        list_rows(*graph, np.full((panels, 2), shape[0]), start[1:], np.empty(0, np.uint32))
-        start = start.cumsum()
-        self._start, self._row = start.astype(np.uint64), np.empty(start[-1], np.uint32)
-        list_rows(*graph, np.full((panels, 2), shape[0]), start, self._row)
-
+        self._start, self._row = _fill(*self._incidence)
         self._slots, self._taps = _wired(circuit, place)
         self._indices = _joined(self._taps, self._start[: self._inner + 1], self._row)
+        self._controlled = circuit.controlled[border][:, border].toarray()
+        self._squares = by_node[place[border]].power(2)
 
     def factor(self, admittance: Floats) -> Factor | None:
         """Return None if the matrix is not safely positive definite."""
@@ -108,7 +101,7 @@ class _Pattern:
         factor = Panels(self._start, self._row, values[taps:])
         spare = np.arange(LANES - self._spare, LANES)  # columns that fill up the last inner panel
         factor.values[int(self._start[self._inner - 1]) + spare, spare] = 1
-        space = np.full((panels, 3), -1), np.empty(panels * LANES, np.uint32), aligned(3 * LANES)
+        space = np.full(panels, -1, QUEUE), np.empty(panels * LANES, np.uint32), aligned(SCRATCH)
         done = 0
         while 0 <= done < panels:
             done = factorise(*self._incidence, admittance, factor, self._inner, done, *space)
@@ -119,8 +112,6 @@ class _Pattern:
 
     def _border(self, factor: Panels, admittance: Floats) -> Floats | None:
         size, first = len(self._controlled), self._inner * LANES
-        if not size:
-            return self._controlled
         schur = np.zeros((size + LANES, size + LANES))
         for p in range(self._inner, factor.start.size - 1):
             own, column = slice(factor.start[p], factor.start[p + 1]), p * LANES - first
@@ -130,12 +121,9 @@ class _Pattern:
             inverse = np.linalg.inv(schur + self._controlled)
         except np.linalg.LinAlgError:
             return None
-        # If rounding in any entry could move the answer much, pivoting must judge the circuit.
-        start, branch, weight = self._incidence[0]
-        own = slice(start[first], None)
-        node = np.repeat(np.arange(size), np.diff(start[first : first + size + 1]).astype(int))
-        sizes = np.diag(np.bincount(node, abs(admittance[branch[own]]) * weight[own] ** 2, size))
-        return inverse if (abs(inverse).T * (sizes + abs(self._controlled))).sum() < 1e8 else None
+        # This sum is how much rounding in the entries is magnified, whatever their units.
+        sizes = np.diag(self._squares @ abs(admittance)) + abs(self._controlled)
+        return inverse if (abs(inverse).T * sizes).sum() < 1e8 else None
 
 
 _PATTERNS: WeakKeyDictionary[Circuit, _Pattern | None] = WeakKeyDictionary()
@@ -157,6 +145,7 @@ def pivoted(matrix: Sparse) -> Any:
 
 
 def _general(circuit: Circuit, admittance: Floats) -> Factor:
+    """Put SuperLU's two factors into panels, so that the same kernels solve with them."""
     lu, sides = pivoted(circuit.nodal_matrix(admittance)), []
     spare = sparse.eye_array(-circuit.unknowns % LANES)
     for triangle, place in ((lu.L, lu.perm_r), (lu.U.T, lu.perm_c)):
@@ -173,6 +162,17 @@ def _general(circuit: Circuit, admittance: Floats) -> Factor:
         sides.append((Panels(*_joined(taps, start, row), np.vstack([taps.values, values])), slots))
     (lower, rows), (upper, columns) = sides
     return Factor(lower, np.empty((0, 0)), upper, rows, columns)
+
+
+def _fill(by_node: Incidence, by_branch: Incidence) -> tuple[Array, Array]:
+    """Return the `start` and `row` of the Cholesky factor's panels."""
+    size = by_node.start.size - 1
+    lowest = np.append(by_branch.other, 0)[by_branch.start[:-1]] // LANES
+    trees, start = np.full((2, size // LANES, 2), size), np.zeros(size // LANES + 1, np.int64)
+    list_rows(by_node, lowest, trees[0], start[1:], np.empty(0, np.uint32))
+    row = np.empty(start.sum(), np.uint32)
+    list_rows(by_node, lowest, trees[1], start.cumsum(), row)
+    return start.cumsum().astype(np.uint64), row
 
 
 def _wired(circuit: Circuit, place: Ints) -> tuple[Slots, Panels]:
@@ -195,7 +195,7 @@ def _wired(circuit: Circuit, place: Ints) -> tuple[Slots, Panels]:
     ends[1, tapped] = tap[tapped]
     shape = first + place.max(initial=0) + 1, first
     taps = _panels(sparse.coo_array((-weight[rest], (slot[rest], tap[branch[rest]])), shape=shape))
-    return Slots(unknown.astype(np.uint32), ends.T.astype(np.uint32, order="C")), taps
+    return Slots(unknown.astype(np.uint32), interleaved(*ends.astype(np.uint32))), taps
 
 
 def _panels(matrix: Sparse) -> Panels:

@@ -8,7 +8,8 @@ Each round eliminates nodes that are not neighbours and that add the least fill 
 import numpy as np
 
 from pdn.arrays import Array, Ints, Sparse
-from pdn.solver._lanes import LANES, kernel
+from pdn.solver._compile import kernel
+from pdn.solver._lanes import LANES, get, put
 
 _NODE = np.dtype(
     [
@@ -24,11 +25,28 @@ _NODE = np.dtype(
         ("score", "f8"),
     ]
 )
-_CLIQUE = np.dtype([("start", "u8"), ("heir", "u8"), ("seen", "i8")])
+_CLIQUE = np.dtype(
+    [
+        ("start", "u8"),  # in `members`; the next clique's start is its end
+        ("heir", "u8"),  # the clique that absorbed it, or itself
+        ("seen", "i8"),
+    ]
+)
+_TREE = np.dtype([(name, "i8") for name in ("parent", "root", "span", "visit", "waiting")])
 
 
 def elimination_order(incidence: Sparse) -> Ints:
     """Order the rows of a csr incidence matrix so that each eight have much the same fill."""
+    order, (size, branches) = _least_fill(incidence), incidence.shape
+    incidence, tree = incidence[order], np.zeros(size + 1, _TREE)
+    tree["parent"], tree["root"], tree["span"] = size, size, 1
+    waiting, packed = (np.zeros((n + 1, LANES), np.int64) for n in (size, size // LANES))
+    start, touching = incidence.indptr.astype(np.int64), incidence.indices.astype(np.int64)
+    _pack(start, touching, np.full(branches, size), tree, waiting, packed)
+    return order[packed.ravel()[:size]]
+
+
+def _least_fill(incidence: Sparse) -> Ints:
     (size, branches), by_branch = incidence.shape, incidence.tocsc()
     nodes, cliques = np.zeros(size, _NODE), np.zeros(branches + size + 1, _CLIQUE)
     nodes["first"], nodes["last"] = incidence.indptr[:-1], incidence.indptr[1:]
@@ -52,12 +70,7 @@ def elimination_order(incidence: Sparse) -> Ints:
     twin = nodes["twin"]
     while (twin != twin[twin]).any():
         twin = twin[twin]
-    order = nodes["turn"][twin].argsort(kind="stable")
-    incidence, packed = incidence[order], np.empty(size + LANES, np.int64)
-    start, touching = incidence.indptr.astype(np.int64), incidence.indices.astype(np.int64)
-    waiting = np.zeros((size + 1, LANES + 1), np.uint32)
-    _pack(start, touching, np.full(branches, size), *np.full((2, size), size), waiting, packed)
-    return order[packed[:size]]
+    return nodes["turn"][twin].argsort(kind="stable")
 
 
 @kernel
@@ -131,32 +144,35 @@ def _eliminate(
 
 
 @kernel
-def _pack(
-    start: Ints, touching: Ints, latest: Ints, parent: Ints, root: Ints, waiting: Array, out: Ints
-) -> None:
+def _pack(start: Ints, touching: Ints, latest: Ints, tree: Array, waiting: Ints, out: Ints) -> None:
     """Hand nodes up the elimination tree until eight have met, and list them in `out`."""
-    size, done = parent.size, 0
+    size, done = tree.size - 1, 0
     for j in range(size):
         for k in range(start[j], start[j + 1]):
             i, latest[touching[k]] = latest[touching[k]], j
             while i < j:
-                above, root[i] = root[i], j
-                parent[i] = min(parent[i], j)
-                i = above
-    for j in range(size):
-        # The last column of `waiting` counts. A node follows all that waits for it.
-        count, up = np.int64(waiting[j, LANES]), parent[j]
-        waiting[j, count] = j
-        if count == LANES - 1:
-            up = j
-            waiting[j, LANES] = 0
-        for k in range(count + 1):
-            waiting[up, waiting[up, LANES]] = waiting[j, k]
-            waiting[up, LANES] += 1
-            if waiting[up, LANES] == LANES:
-                for lane in range(LANES):
-                    out[done + lane] = waiting[up, lane]
-                waiting[up, LANES] = 0
-                done += LANES
-    for lane in range(LANES):
-        out[done + lane] = waiting[size, lane]
+                below = tree[i]
+                if below.parent == size:
+                    below.parent = j
+                    tree[j].span += below.span
+                i, below.root = below.root, j
+    # Visit each subtree in one run, which keeps the solves within the cache. `span` turns from a
+    # subtree's size into the end of the turns that are left for its branches.
+    tree[size].span = size
+    for j in range(size - 1, -1, -1):
+        node = tree[j]
+        turn = tree[node.parent].span - 1
+        tree[node.parent].span -= node.span
+        tree[turn].visit, node.span = j, turn
+    for turn in range(size):
+        j = tree[turn].visit
+        count, tree[j].waiting = tree[j].waiting + 1, 0
+        waiting[j, count - 1] = j
+        up = j if count == LANES else tree[j].parent  # eight that are complete stay together
+        for k in range(count):
+            waiting[up, tree[up].waiting] = waiting[j, k]
+            tree[up].waiting = (tree[up].waiting + 1) % LANES
+            if tree[up].waiting == 0:
+                put(out, done, get(waiting, up))
+                done += 1
+    put(out, done, get(waiting, size))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pdn.arrays import Complexes, Floats, Ints
 from pdn.circuit.branches import Circuit
-from pdn.solver._lanes import LANES, aligned
+from pdn.solver._lanes import LANES, aligned, interleaved
 from pdn.solver._step import Companion, exchange
 from pdn.solver._triangular import solve
 from pdn.solver.factor import Factor, pivoted, storing
@@ -63,7 +63,7 @@ class Implicit:
         self.factor, stores = Factor.of(circuit, self.admittance), storing(circuit)
         values = self.admittance, rate * circuit.inductance, circuit.elastance / rate
         ends = self.factor.rows.ends, self.factor.columns.ends
-        self.companion = Companion(*ends, np.column_stack([value[stores] for value in values]))
+        self.companion = Companion(*ends, interleaved(*(value[stores] for value in values)))
 
     def relax(self, state: Floats) -> Solution:
         """Step each column of `state`, (states, cases), with no current injected."""
@@ -77,14 +77,14 @@ class Implicit:
         Return the voltages of the unknowns `probes`, (probes, cases), and the new rows.
         """
         factor, rows = self.factor, np.ascontiguousarray(rows, dtype=float)
-        voltage, stepped = np.zeros((probes.size, len(rows))), np.empty(rows.shape)
+        voltage, stepped = np.empty((probes.size, len(rows))), np.empty(rows.shape)
         x, slots = aligned(factor.slots), factor.columns.unknown[probes]
-        for first in range(0, len(rows) if rows.size else 0, LANES):
+        for first in range(0, len(rows), LANES):
             cases = slice(first, first + LANES)
-            given = self.companion, scale, self.circuit.inductors.size, rows[cases].ravel(), x
+            given = self.companion, scale, self.circuit.inductors.size, rows[cases], x
             x[:] = 0
-            exchange(*given, np.empty(0))
+            exchange(*given, stepped[:0])
             solve(factor.lower, factor.border, factor.upper, x)
-            exchange(*given, stepped[cases].ravel())
+            exchange(*given, stepped[cases])
             voltage[:, cases] = x.take(slots, axis=0)[:, : len(rows) - first]
         return voltage, stepped

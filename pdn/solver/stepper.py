@@ -9,7 +9,7 @@ from scipy import sparse
 
 from pdn.arrays import Floats, Ints, Sparse
 from pdn.circuit.branches import Circuit
-from pdn.solver._lanes import LANES, aligned
+from pdn.solver._lanes import LANES, aligned, interleaved
 from pdn.solver._step import GAMMA, Companion, Ports, run_steps
 from pdn.solver.factor import Factor, storing
 from pdn.solver.solves import Implicit, Solution
@@ -34,16 +34,16 @@ class Stepper:
         self._circuit, self._inputs = circuit, sparse.coo_array(inputs)
         self._probes, self._damped = probes, damped
         stores = storing(circuit)
-        self._held = np.array([circuit.inductance[stores], circuit.elastance[stores]]) != 0
-        self._state = np.zeros((stores.size, 2))
-        self._state.T[self._held] = start.state
+        self._held = interleaved(circuit.inductance[stores], circuit.elastance[stores]) != 0
+        self._state = np.zeros(self._held.shape)
+        self._state.swapaxes(0, 1)[self._held.swapaxes(0, 1)] = start.state
         self._latest = start.voltage[probes]
         self._at = lru_cache(max(STEP_SIZES + 1, 2**18 // (circuit.unknowns + 64)))(self._companion)
 
     @property
     def state(self) -> Floats:
         """Inductor currents, then capacitor voltages, after the latest step."""
-        return np.asarray(self._state.T[self._held])
+        return np.asarray(self._state.swapaxes(0, 1)[self._held.swapaxes(0, 1)])
 
     def run(
         self, time: Floats, amperes: Callable[[Floats], Floats]

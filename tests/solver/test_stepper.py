@@ -6,12 +6,14 @@ from circuits import exact_response, random_mesh
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
-from pdn.circuit.branches import GROUND, CircuitBuilder
+from pdn.circuit.branches import GROUND, CircuitBuilder, Taps
 from pdn.errors import InputError
 from pdn.load.drive import interpolate
 from pdn.solver.factor import Factor
-from pdn.solver.solves import operating_point, phasors
+from pdn.solver.ordering import elimination_order
+from pdn.solver.solves import Implicit, Solution, operating_point, phasors
 from pdn.solver.stepper import STEP_SIZES, Stepper, time_grid
 
 seeds = st.integers(0, 10_000)
@@ -58,6 +60,61 @@ def test_factors_solve_with_any_number_of_controlled_sources(seed, count):
     factor = Factor.of(circuit, circuit.admittance(1e8))
     assert matrix @ factor.solve(rhs) == pytest.approx(rhs, abs=1e-9)
     assert matrix @ factor.solve(rhs[:, 0]) == pytest.approx(rhs[:, 0], abs=1e-9)
+
+
+def tangle(rng, controlled):
+    """Return any mix of R, L and C between nodes, ground and weighted taps, in no order."""
+    builder, size = CircuitBuilder(), rng.integers(1, 80)
+    builder.add_branches("leak", builder.add_nodes(size), GROUND, 1.0)
+    for taps in (1, 1, 4):
+        count = rng.integers(2 * size)
+        start, end = (rng.integers(GROUND, size, (count, n)) for n in (1, taps))
+        end = Taps(end, rng.choice([1, 1, 0.3], end.shape))
+        coil, cap = rng.choice([0, 2], count), rng.choice([np.inf, 3], count)
+        builder.add_branches("any", start, end, rng.uniform(0.1, 1, count), coil, cap)
+    builder.add_controlled(*rng.integers(size, size=(2, controlled)), 0.1)
+    return builder.build()
+
+
+@given(seeds, st.sampled_from([0, 4, 100]), st.integers(1, 19))
+def test_implicit_steps_of_any_circuit_obey_its_equations(seed, controlled, cases):
+    rng = np.random.default_rng(seed)
+    circuit, rate = tangle(rng, controlled), 1.6
+    coils, caps, split = circuit.inductors, circuit.capacitors, circuit.inductors.size
+    before, scale = rng.normal(size=(circuit.states, cases)), rng.uniform(1, 9, circuit.states)
+    implicit = Implicit(circuit, rate)
+    voltage, after = implicit.relax(before)
+    drive = circuit.incidence.T @ voltage
+    drive[coils] += rate * circuit.inductance[coils, None] * before[:split]
+    drive[caps] -= before[split:]
+    current = circuit.admittance(rate)[:, None] * drive
+    charged = before[split:] + circuit.elastance[caps, None] / rate * current[caps]
+    assert abs(circuit.incidence @ current + circuit.controlled @ voltage).max() < 1e-11
+    assert np.allclose(after, np.vstack([current[coils], charged]), rtol=0, atol=1e-11)
+
+    probe, rows = implicit.relax_rows(before.T * scale, scale, np.array([0]))
+    assert np.allclose(probe, voltage[0]) and np.allclose(rows, after.T * scale)
+
+    # A trapezoidal step goes twice as far as a backward Euler step of half the length.
+    start = Solution(np.zeros(circuit.unknowns), before[:, 0])
+    stepper = Stepper(circuit, sparse.csc_array((circuit.unknowns, 1)), np.array([0]), start, False)
+    next(stepper.run(np.array([0, 2 / rate]), lambda time: np.zeros((2, 1))))
+    assert np.allclose(stepper.state, (2 * after - before)[:, 0], rtol=0, atol=1e-11)
+
+
+def test_a_mesh_with_a_control_loop_keeps_its_cholesky_form():
+    circuit, _, _ = random_mesh(0)
+    loop = sparse.csr_array(([50.0], ([0], [9])), shape=circuit.controlled.shape)
+    factor = Factor.of(replace(circuit, controlled=loop), circuit.admittance(1e8))
+    assert factor.upper is factor.lower and factor.border.shape == (2, 2)
+
+
+def test_the_ordering_fills_about_as_little_as_minimum_degree():
+    circuit, _, _ = random_mesh(0, side=100)
+    matrix = circuit.nodal_matrix(circuit.admittance(1e8))
+    order = elimination_order(circuit.incidence.tocsr())
+    ours = splu(matrix[order][:, order], "NATURAL", diag_pivot_thresh=0)
+    assert ours.L.nnz < 1.1 * splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0).L.nnz
 
 
 @given(seeds, st.floats(2, 10))
