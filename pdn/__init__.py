@@ -23,6 +23,7 @@ _HOMES = {
     "Workload": "inference.spec",
     "workload": "inference.spec",
     "part": "hardware.capacitors",
+    "extract": "hardware.extract",
     "spice": "analysis.netlist.run",
     "export": "analysis.export",
     "impedance": "analysis.resonance.impedance",
@@ -30,6 +31,8 @@ _HOMES = {
     "worst_case": "analysis.resonance.worst_case",
     "corners": "analysis.cases.run",
     "sensitivity": "analysis.remedies.sensitivity",
+    "report": "review.document",
+    "compare": "analysis.comparing.compare",
     "fix": "analysis.remedies.fix",
 }
 

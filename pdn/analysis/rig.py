@@ -35,12 +35,16 @@ class Bounds(NamedTuple):
         return cls(*drive.limits, drive.duration, drive.spacing)
 
     def widened(self, other: "Bounds") -> "Bounds":
-        widest = np.minimum, np.maximum, np.maximum, np.maximum, np.minimum
-        return Bounds._make(pick(*pair) for pick, *pair in zip(widest, self, other, strict=True))
+        return Bounds(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            np.maximum(self.slew, other.slew),
+            max(self.duration, other.duration),
+            min(self.spacing, other.spacing),
+        )
 
     def covers(self, other: "Bounds") -> bool:
-        pairs = zip(self, self.widened(other), strict=True)
-        return all(np.allclose(own, wider, rtol=1e-9, atol=0) for own, wider in pairs)
+        return bool(np.allclose(np.r_[*self], np.r_[*self.widened(other)], rtol=1e-9, atol=0))
 
 
 class Judged(NamedTuple):
@@ -75,7 +79,7 @@ class Rig:
     def of(cls, board: Board, tolerance: float = TOLERANCE) -> "Rig":
         board = board.compensated()
         coarse = board.remeshed(COARSE_MESH)
-        return cls(board.network(), coarse and coarse.network(), tolerance)
+        return cls(board.network(), coarse.network() if coarse else None, tolerance)
 
     def expect(self, loads: Iterable[Load]) -> "Rig":
         """Make the next model good for all of these, so that it is built only once."""
@@ -94,7 +98,7 @@ class Rig:
             problem, tolerance = Problem.of(self.coarse, load), COARSE_TOLERANCE * self.tolerance
             mesh_error = solved.differs_from(Solved.of(problem, tolerance, reducer=self._reduce))
         error = np.max([solved.error, solved.replayed() if replay else 0.0])
-        return Judged(solved, float(error), mesh_error + solved.hidden_droop)
+        return Judged(solved, float(error), mesh_error + solved.hidden_droop + solved.fit_error)
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.inputs

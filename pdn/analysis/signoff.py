@@ -105,7 +105,8 @@ def signoff(
         crossover, phase_margin = loop.result() or (None, None)
 
     # At second order, a mesh twice as fine removes three quarters of the error.
-    mesh_error = max(mesh_error or 0.0, (refined or 0.0) * 4 / 3) + solved.hidden_droop
+    mesh_error = max(mesh_error or 0.0, (refined or 0.0) * 4 / 3)
+    mesh_error += solved.hidden_droop + solved.fit_error
     network, (droop_margin, overshoot_margin) = problem.network, solved.margins.tolist()
     run = Signoff(
         verdict=judge(droop_margin, overshoot_margin, error + mesh_error),

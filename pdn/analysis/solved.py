@@ -73,6 +73,12 @@ class Solved:
         sides = (found.by_phase[:, DROOP].max(axis=0) for found in (self.envelope, self.judged))
         return max(hidden_droop(self.problem, droop) for droop in sides)
 
+    @property
+    def fit_error(self) -> float:
+        """What the misfit of extracted networks may add to the droop or the overshoot."""
+        share = self.problem.network.fit_error(float(self.problem.drive.load.ramp.min()))
+        return share * float(self.envelope.by_phase.max())
+
     def differs_from(self, other: "Solved") -> float:
         """Return the largest difference in droop, overshoot or either margin."""
         return float(abs(np.r_[self.extremes - other.extremes, self.margins - other.margins]).max())

@@ -20,12 +20,15 @@ COMMANDS = {
     "impedance": "compute Z(f) at blocks or points, and explain each resonance",
     "sweep": "find the token or burst rates at which droop builds up",
     "worst-case": "bound the droop of any load within current and slew limits",
+    "report": "write stored results as one HTML page for a design review",
+    "compare": "show what a change did, or lay a bench capture over a run",
     "list": "list the presets",
     "init": "copy a preset out to edit",
     "board": "add up a board as built, and draw its stack",
     "workload": "summarise, plot or save the current of a workload",
     "calibrate": "fit an accelerator to measured token periods and power",
     "part": "inspect a vendor's capacitor model",
+    "extract": "save a board's planes as a Touchstone file, with a board that reads it",
     "spice": "run a linear SPICE netlist",
     "export": "write a board and a window of a workload as a SPICE deck",
 }
@@ -48,7 +51,9 @@ def main(argv: Sequence[str]) -> int:
                 module.arguments(command)
                 command.set_defaults(run=module.run)
         args = parser.parse_args(argv)
-        return int(args.run(args))
+        from pdn.cli.common import run_command
+
+        return run_command(args, argv)
     except InputError as error:
         from pdn.text import printable
 

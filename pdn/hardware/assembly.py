@@ -1,33 +1,48 @@
 """From a board spec to its network."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
 from pdn.arrays import Floats, Sparse
-from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
+from pdn.circuit.branches import CONTROLLER, GROUND, Circuit, CircuitBuilder, Taps
 from pdn.errors import InputError
+from pdn.hardware.extracted import LOAD
 from pdn.hardware.geometry import Mesh, centres
 from pdn.hardware.levels import Die
 from pdn.hardware.network import Control, DieGrid, Network, PlacedBlock
-from pdn.hardware.regulator import CONTROLLER, Compensator, add_buck, add_passive
-from pdn.hardware.spec import Board, Series
+from pdn.hardware.regulator import Compensator, add_buck, add_passive
+from pdn.hardware.sites import Sites
+from pdn.hardware.spec import Bank, Board, Series
 from pdn.hardware.stack import Stack
 
 _DESIGN_MESH = 10
+_JUDGING_MESH = 4
 _SUPPLY_PARTS = ("regulator", CONTROLLER, " series")
+
+
+def assemble_and_judge(board: Board) -> Network:
+    """Build a board, and check the fit of its extracted networks in place, on a coarse mesh."""
+    network = assemble(board)
+    if not board.extracted:
+        return network
+    coarse = assemble(board.with_meshes(lambda _: _JUDGING_MESH))
+    notes, misfit = Sites(CircuitBuilder(), board).judge(coarse)
+    return replace(network, notes=(*network.notes, *notes), misfit=misfit)
 
 
 def assemble(board: Board) -> Network:
     """Build a board whose regulator, if it is a buck, has its compensator."""
-    builder = CircuitBuilder()
-    stack = Stack(builder, board.stack)
-    notes: list[str] = []
-    end, control = _add_supply(builder, board, stack, notes)
-    for name, bank in board.bank.items():
-        nodes, shares = stack.spread(bank.level, bank.place, f"bank.{name}.place")
-        if bank.count:
-            tiles = stack.meshes[bank.level].tiles(nodes)
-            bank.model(notes).add(builder, name, nodes, bank.count * shares, tiles)
+    builder, notes = CircuitBuilder(), list[str]()
+    sites = Sites(builder, board)
+    stack = Stack(builder, board.stack, apart=sites.carried)
+    end, control = _add_supply(builder, board, stack, sites, notes)
+    sites.add(stack, end)
+    if LOAD in sites.named:
+        end = _node(sites.named[LOAD])
+    add_banks(builder, board.bank, stack, sites.named, notes)
     circuit = builder.build()
     if any(placed.level.holes for placed in stack.levels.values()):
         _check_islands(circuit, stack)
@@ -58,6 +73,25 @@ def assemble(board: Board) -> Network:
     )
 
 
+def add_banks(
+    builder: CircuitBuilder,
+    banks: Mapping[str, Bank],
+    stack: Stack,
+    sites: Mapping[str, int],
+    notes: list[str],
+) -> None:
+    """Share each bank among its nodes, in fractions of a capacitor if need be."""
+    for name, bank in banks.items():
+        if bank.level:
+            nodes, shares = stack.spread(bank.level, bank.place, f"bank.{name}.place")
+            tiles = stack.meshes[bank.level].tiles(nodes)
+        else:
+            tiles = nodes = np.array([sites[site] for site in bank.ports])
+            shares = np.full(nodes.size, 1 / nodes.size)
+        if bank.count:
+            bank.model(notes).add(builder, name, nodes, bank.count * shares, tiles)
+
+
 def derive_compensator(board: Board) -> Compensator:
     """Design the loop on a fixed, coarse mesh, so that every mesh of a board gets the same one."""
     from pdn.solver.solves import phasors
@@ -76,11 +110,11 @@ def derive_compensator(board: Board) -> Compensator:
 
 
 def _add_supply(
-    builder: CircuitBuilder, board: Board, stack: Stack, notes: list[str]
+    builder: CircuitBuilder, board: Board, stack: Stack, sites: Sites, notes: list[str]
 ) -> tuple[Taps, Control | None]:
     """Add the regulator and the lumped stages; return where they end, and the regulator's loop."""
     regulator = board.regulator
-    lowest = [placed for placed in stack.levels.values() if placed.on is None]
+    lowest = [p for p in stack.levels.values() if p.on is None and p.name not in sites.carried]
     direct = bool(lowest) and not lowest[0].level.bumps
     series = [stage.series if stage.series != Series() else None for stage in board.stage]
     count = bool(regulator) + sum(map(bool, series))
@@ -93,7 +127,7 @@ def _add_supply(
         place = regulator.place if regulator else "around"
         joints.append(stack.feed(lowest[0].name, place, "regulator.place"))
     output = end = joints.pop(0) if regulator else _node(GROUND)
-    ends = {}
+    ends = {name: _node(node) for name, node in sites.named.items()}
     for name, part, stage in zip(board.stage_names, series, board.stage, strict=True):
         if part:
             start, end = end, joints.pop(0)

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
     from pdn.hardware.fitted.vendor import Part
 
-MAX_FIT_ERROR = 0.05
-
 Loss = Annotated[Fraction, Field(lt=1)]
 Scale = Annotated[float, Field(ge=1e-3, le=1e3), reads("")]
 
@@ -48,7 +46,7 @@ class Capacitors(Spec):
     file: FilePath | None = None  # a vendor's SPICE or Touchstone model
     subcircuit: str | None = None
     fixture: Literal["series", "shunt"] | None = None  # found from the data unless given
-    max_error: Fraction = MAX_FIT_ERROR  # of the file's fitted model, in Z
+    max_error: Fraction = 0.05  # of the file's fitted model, in Z
     mounting: Henries = 0.0  # pads and vias
     derating: Derating = Derating()
     capacitance_scale: Scale = 1.0

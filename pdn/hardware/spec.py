@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
+from pdn.circuit.branches import CONTROLLER
 from pdn.errors import InputError, suggest
 from pdn.hardware.capacitors import Capacitors
+from pdn.hardware.extracted import Extracted, Site, check_ties
 from pdn.hardware.geometry import Box
 from pdn.hardware.levels import Chiplet, Die, Level, Place, Plane, Region, Silicon, require_on
 from pdn.hardware.network import Network
-from pdn.hardware.regulator import CONTROLLER, Regulator, Sense
+from pdn.hardware.regulator import Regulator, Sense
 from pdn.spec import Henries, Ohms, Spec, Volts
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MAX_NODES = 1_500_000
 
@@ -33,10 +38,19 @@ class Series(Spec):
 
 
 class Bank(Capacitors):
-    """Capacitors spread evenly over part of a level."""
+    """Capacitors spread evenly over part of a level, or over sites on an extracted network."""
 
-    level: Literal["pcb", "package", "interposer"]
+    level: Literal["pcb", "package", "interposer"] | None = None
     place: Place = "everywhere"
+    ports: tuple[Site, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_place(self) -> Self:
+        if bool(self.level) == bool(self.ports):
+            raise InputError(
+                'give either level, as in level = "pcb", or an extracted network\'s ports'
+            )
+        return self
 
 
 class Stage(Spec):
@@ -76,6 +90,7 @@ class Board(Spec):
     die: Die | None = None
     chiplet: Annotated[tuple[Chiplet, ...], Field(max_length=256)] = ()
     bank: dict[str, Bank] = Field(default_factory=dict)
+    extracted: dict[str, Extracted] = Field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:
@@ -102,10 +117,18 @@ class Board(Spec):
 
     def network(self) -> Network:
         """Build the circuit."""
-        from pdn.hardware.assembly import assemble
+        from pdn.hardware.assembly import assemble_and_judge
 
         _check_size(self.stack)
-        return assemble(self.compensated())
+        return assemble_and_judge(self.compensated())
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the stack from the side, above a plan of each meshed level."""
+        from pdn.circuit.branches import CircuitBuilder
+        from pdn.hardware.stack import Stack
+        from pdn.plots.board import plot_stack
+
+        return plot_stack(self, Stack(CircuitBuilder(), self.stack), ax)
 
     def compensated(self) -> "Board":
         """Fix a compensator that is left to `bandwidth`, so that later changes do not retune it."""
@@ -140,23 +163,33 @@ class Board(Spec):
         _check_size(stack)
         _check_outlines(stack)
         outlines = {placed.name: placed.outline for placed in stack}
+        sense = [self.regulator.sense.at] if self.regulator and self.regulator.sense else []
+        used = [*sense, *(site for bank in self.bank.values() for site in bank.ports)]
+        sites = check_ties(self.extracted, outlines, used)
         for name, bank in self.bank.items():
-            if getattr(self, bank.level) is None:
+            if bank.level and getattr(self, bank.level) is None:
                 raise InputError(f"bank.{name}.level: there is no [{bank.level}]; add it")
-            _check_regions(f"bank.{name}.place", bank.place, outlines[bank.level], bank.level)
+            if bank.level:
+                _check_regions(f"bank.{name}.place", bank.place, outlines[bank.level], bank.level)
+            for site in (site for site in bank.ports if site not in sites):
+                raise InputError(
+                    f"bank.{name}.ports: no extracted port is tied to {site!r}; tie one"
+                )
             if name in (CONTROLLER, "regulator"):
                 raise InputError(f"bank.{name}: the regulator has that name; rename the bank")
         if self.regulator:
-            self._check_regulator(self.regulator, stack)
+            self._check_regulator(self.regulator, stack, sites)
         if self.rail.limits_from == "load_line" and not self.regulator:
             raise InputError("rail.limits_from: there is no load line; add a [regulator]")
         return self
 
-    def _check_regulator(self, regulator: Regulator, stack: tuple[Placed, ...]) -> None:
+    def _check_regulator(
+        self, regulator: Regulator, stack: tuple[Placed, ...], sites: list[str]
+    ) -> None:
         if stack:
             _check_regions("regulator.place", regulator.place, stack[0].outline, stack[0].name)
         if regulator.sense:
-            _check_sense(regulator.sense, stack, self.stage_names)
+            _check_sense(regulator.sense, stack, self.stage_names + sites)
         if (regulator.input_voltage or np.inf) * (regulator.max_duty or 1) <= self.set_point:
             raise InputError("regulator.input_voltage: too low; raise it, or max_duty")
 

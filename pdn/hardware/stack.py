@@ -1,5 +1,8 @@
 """The meshed levels of a board as branches: sheets, their capacitance, and the bumps between."""
 
+from collections.abc import Collection
+from typing import NamedTuple
+
 import numpy as np
 
 from pdn.arrays import Floats, Ints
@@ -12,16 +15,35 @@ from pdn.hardware.spec import Placed
 _MAX_FEED_TAPS = 512  # one branch couples all its taps, so their square is its cost
 
 
+class Landing(NamedTuple):
+    """The ports of an extracted network beneath a level, each under a region."""
+
+    boxes: list[Box]
+    nodes: Ints
+
+    def taps(self, x: Floats, y: Floats) -> Taps:
+        """Give each of a grid of points, row by row, to the nearest region."""
+        gaps = [
+            np.hypot(x - x.clip(*box.span(0)), (y - y.clip(*box.span(1)))[:, None]).ravel()
+            for box in self.boxes
+        ]
+        nodes = self.nodes[np.argmin(gaps, axis=0), None]
+        return Taps(nodes, np.ones(nodes.shape))
+
+
 class Stack:
     """Adds every meshed level to a circuit, and then says where things attach to them."""
 
-    def __init__(self, builder: CircuitBuilder, levels: tuple[Placed, ...]) -> None:
+    def __init__(
+        self, builder: CircuitBuilder, levels: tuple[Placed, ...], apart: Collection[str] = ()
+    ) -> None:
+        """Levels in `apart` are not tied to the level beneath."""
         self._builder = builder
         self.levels = {placed.name: placed for placed in levels}
         self.meshes = {placed.name: self._mesh(placed) for placed in levels}
         for placed in levels:
             self._add_metal(placed)
-            if placed.on:
+            if placed.on and placed.name not in apart:
                 self.add_bumps(placed, self.meshes[placed.on])
 
     def spread(self, level: str, place: Place, key: str) -> tuple[Ints, Floats]:
@@ -60,19 +82,20 @@ class Stack:
             raise InputError(f"{key}: the {level} is cut out there; choose another x and y")
         return taps
 
-    def add_bumps(self, placed: Placed, beneath: Mesh | Taps) -> None:
-        """Tie a level to the mesh beneath it, or to one lumped node."""
+    def add_bumps(self, placed: Placed, beneath: Mesh | Landing | Taps) -> None:
+        """Tie a level to the mesh or the ports beneath it, or to one lumped node."""
         mesh, bumps = self.meshes[placed.name], placed.level.bumps
         assert bumps
         keep_outs = [region.on(placed.outline) for region in bumps.keep_outs]
         if bumps.pitch is None:
             x, y, pairs = _pads(mesh, bumps)
         else:
-            x, y, area = self._patches(placed, keep_outs)
+            ports = beneath.boxes if isinstance(beneath, Landing) else []
+            x, y, area = self._patches(placed, keep_outs + ports)
             pairs = area * bumps.share / (2 * bumps.pitch**2)
         nodes = mesh.nodes[np.ix_(cell_of(mesh.y_lines, y), cell_of(mesh.x_lines, x))]
         used = ((pairs > 0) & (nodes != GROUND) & ~covered(x, y, keep_outs)).ravel()
-        if isinstance(beneath, Mesh):
+        if not isinstance(beneath, Taps):
             taps = beneath.taps(x, y)
             used &= taps.weights.any(axis=1)
             beneath = Taps(taps.nodes[used], taps.weights[used])
@@ -111,7 +134,8 @@ class Stack:
             add(metal, start, end, resistance * level.heating * squares, inductance * squares)
         if isinstance(level, Plane):
             capacitance = level.capacitance_density * mesh.area[mesh.solid]
-            add(metal, mesh.nodes[mesh.solid], GROUND, capacitance=capacitance)
+            loss = level.loss_time / capacitance
+            add(metal, mesh.nodes[mesh.solid], GROUND, loss, capacitance=capacitance)
         elif level.decap:
             decap = _die_decap(level, mesh) if isinstance(level, Die) else level.decap * mesh.area
             nodes, decap = mesh.nodes[decap > 0], decap[decap > 0]

@@ -32,7 +32,9 @@ def port_impedances(
         admittance = 1 / (circuit.resistance + s * circuit.inductance + circuit.elastance / s)
         matrix = incidence @ sparse.diags_array(admittance.ravel()) @ incidence.T
         try:
-            factors = splu(sparse.csc_array(matrix + sparse.kron(each, fixed)), "MMD_AT_PLUS_A")
+            factors = splu(
+                sparse.csc_array(matrix + sparse.kron(each, fixed)), "MMD_AT_PLUS_A", 1e-3
+            )
         except RuntimeError as error:
             raise InputError("part of the circuit floats; join every pin to the rest") from error
         volts = factors.solve(np.tile(ports, (s.size, 1)).astype(complex))

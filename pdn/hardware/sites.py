@@ -1,0 +1,142 @@
+"""Extracted networks on a board: a node for each tie, the fitted branches, and their error."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pdn.arrays import Bools, Complexes, Floats
+from pdn.circuit.branches import GROUND, CircuitBuilder, Taps
+from pdn.errors import InputError
+from pdn.hardware.extracted import LOAD, MAIN_BAND, SUPPLY, Tie, live
+from pdn.hardware.fitted.chain import Chain
+from pdn.hardware.levels import Die, Region
+from pdn.hardware.network import Network
+from pdn.hardware.spec import Board
+from pdn.hardware.stack import Landing, Stack
+from pdn.units import format_quantity
+
+if TYPE_CHECKING:
+    from pdn.hardware.fitted.extraction import Extraction
+
+_CONTACT = 1e-5  # of a network's least resistance: what joins a port to a weighted set of nodes
+_MOST_PROBES = 16
+
+
+class Sites:
+    """The nodes where a board's extracted networks end. They are the circuit's first."""
+
+    def __init__(self, builder: CircuitBuilder, board: Board) -> None:
+        self._builder, self._board = builder, board
+        outlines = {placed.name: placed.outline for placed in board.stack}
+        self._ties = {name: spec.ties(outlines) for name, spec in board.extracted.items()}
+        ties = live([tie for own in self._ties.values() for tie in own])
+        self._nodes = dict(zip(ties, builder.add_nodes(len(ties)).tolist(), strict=True))
+        self.named = {tie.to: node for tie, node in self._nodes.items() if not tie.box}
+        self.carried = {tie.to for tie in ties if tie.box and tie.to != "pcb"}
+
+    def add(self, stack: Stack, supply: Taps) -> None:
+        """Add each network's branches, and join its ports to the supply and the levels."""
+        contact = np.inf
+        for name in self._ties:
+            taps, shapes = self._read(name).branches
+            size = np.linalg.norm(taps, axis=1)
+            ohms, (inductance, elastance) = 1 / size**2, shapes.T
+            capacitance = np.divide(1, ohms * elastance, out=ohms * np.inf, where=elastance > 0)
+            ends = Taps(np.tile(self._ports(name), (size.size, 1)), taps / size[:, None])
+            self._builder.add_branches(name, ends, GROUND, ohms, ohms * inductance, capacitance)
+            contact = min(contact, _CONTACT * ohms[elastance == 0].min())
+        landed = {level for level in self.carried if stack.levels[level].level.bumps}
+        for tie, node in self._nodes.items():
+            part = next(name for name, ties in self._ties.items() if tie in ties)
+            if tie.box and tie.to not in landed:
+                place = (Region(**tie.box._asdict()),)
+                taps = stack.feed(tie.to, place, f"extracted.{part}.ports")
+                self._builder.add_branches(part, node, taps, contact)
+            elif tie.to == SUPPLY:
+                self._builder.add_branches(part, node, supply, contact)
+        for level in sorted(landed):
+            placed = stack.levels[level]
+            own = {tie.box: node for tie, node in self._nodes.items() if tie.to == level}
+            boxes = [Region(**box._asdict()).on(placed.outline) for box in own if box]
+            stack.add_bumps(placed, Landing(boxes, np.array(list(own.values()))))
+
+    def judge(self, network: Network) -> tuple[list[str], Floats]:
+        """Return a note on each fit, and rows for `Network.misfit`. Refuse a poor fit."""
+        notes, misfits = [], []
+        for name, spec in self._board.extracted.items():
+            data = self._read(name)
+            moved, exact = self._errors(network, name, data)
+            frequency, errors = data.frequency, moved / exact
+            low = errors[frequency <= max(1.001 * MAIN_BAND, frequency[0])]
+            if not low.max() <= spec.max_error:
+                raise InputError(
+                    f"{spec.file}: the nearest passive model changes the load's Z by "
+                    f"{low.max():.1%} at {_hertz(frequency[low.argmax()])}, so the data are not "
+                    "passive, causal or finely sampled there; extract it again, or raise "
+                    f"extracted.{name}.max_error to accept that"
+                )
+            note = f"{spec.file.name} is fitted within {low.max():.2%} in the load's Z"
+            note += f" up to {_hertz(min(MAIN_BAND, frequency[-1]))}"
+            if low.size < errors.size:
+                note += f", and {errors.max():.2%} up to {_hertz(frequency[-1])}"
+            if data.lowest > 1e3:
+                note += f"; its DC resistance is taken at {_hertz(data.lowest)}"
+            notes.append(note)
+            # A narrow peak moves a waveform by its area, so average over about an octave.
+            log = np.log(frequency)
+            window = (abs(log - log[:, None]) < 0.4) * np.gradient(log)
+            averaged = window @ np.column_stack([moved, exact]) / window.sum(axis=1)[:, None]
+            misfits.append(np.column_stack([frequency, averaged]))
+        return notes, np.vstack(misfits)
+
+    def _errors(self, network: Network, name: str, data: "Extraction") -> tuple[Floats, Floats]:
+        """Put the file's data in place of the fit; return how far the load's Z moves, and |Z|."""
+        from pdn.hardware.fitted.sampling import port_impedances
+
+        dies = network.die_nodes
+        nodes = np.append(self._ports(name), dies[:: -(-dies.size // _MOST_PROBES)])
+        ports, count = np.zeros((network.circuit.unknowns, nodes.size)), len(self._ports(name))
+        ports[nodes, np.arange(nodes.size)] = 1
+        fitted = port_impedances(network.circuit, ports, data.frequency)
+        missing = data.admittance - data.branches.admittance(data.frequency)
+        loaded = np.eye(count) + missing @ fitted[:, :count, :count]
+        moved = fitted[:, count:, :count] @ np.linalg.solve(
+            loaded, missing @ fitted[:, :count, count:]
+        )
+        # Every probe draws current at once, as a load does; one alone would see mostly the die.
+        exact = (fitted[:, count:, count:] - moved).sum(axis=2)
+        return abs(moved.sum(axis=2)).max(axis=1), abs(exact).max(axis=1)
+
+    def _ports(self, name: str) -> list[int]:
+        return [self._nodes[tie] for tie in live(self._ties[name])]
+
+    def _read(self, name: str) -> "Extraction":
+        from pdn.hardware.fitted.extraction import read_extraction
+
+        spec = self._board.extracted[name]
+        return read_extraction(spec, self._ties[name], self._supply(name), self._load)
+
+    def _load(self, frequency: Floats) -> Complexes:
+        """Return the admittance of the capacitors right at the load."""
+        board, total = self._board, np.zeros(frequency.size, dtype=complex)
+        for die in (placed.level for placed in board.stack if isinstance(placed.level, Die)):
+            decap = Chain(die.decap_esr, 0.0, die.decap * die.width * die.height)
+            total += 1 / decap.impedance(frequency)
+        for bank in (bank for bank in board.bank.values() if LOAD in bank.ports):
+            total += bank.count / len(bank.ports) / bank.model().impedance(frequency)
+        return total
+
+    def _supply(self, name: str) -> Bools:
+        """Say which of a network's ties lead to the regulator, if need be through another."""
+        ties = live(self._ties[name])
+        shared: set[Tie] = {t for other, own in self._ties.items() if other != name for t in own}
+        for leads in [tie.to in (SUPPLY, "pcb") for tie in ties], [tie in shared for tie in ties]:
+            if any(leads) and not all(leads):
+                return np.array(leads)
+        raise InputError(
+            f"extracted.{name}.ports: tie some to the supply's side, and some to the load's"
+        )
+
+
+def _hertz(frequency: float) -> str:
+    return format_quantity(frequency, "Hz")
