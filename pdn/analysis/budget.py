@@ -41,7 +41,7 @@ class Budget(Pictured):
 
     @property
     def over(self) -> float:
-        """The share of the dies' area that passes either limit."""
+        """The share of the dies' area that is over either limit."""
         margins, area = self._nodes()
         return float(area @ ~(margins >= 0).all(axis=0))
 
@@ -50,11 +50,12 @@ class Budget(Pictured):
         for die, margins in zip(self.dies, self.margins, strict=True):
             least = margins.min(axis=0)
             marked = *(margins < 0), abs(least) <= self.error
-            dies.append((die.name, *(f"{nodes.mean():.1%}" for nodes in marked)))
+            dies.append((die.name, *(percent(nodes.mean()) for nodes in marked)))
             blocks += [(least[_cells(die, block)], block.name) for block in die.blocks]
         tightest = sorted(blocks, key=lambda block: block[0].min())[:_BLOCKS_SHOWN]
-        rows = [(name, millivolts(own.min()), f"{(own < 0).mean():.1%}") for own, name in tightest]
+        rows = [(name, millivolts(own.min()), percent((own < 0).mean())) for own, name in tightest]
         return [
+            f"{percent(self.over)} of the die area is over a limit at some time.",
             [("die", "over in droop", "in overshoot", "within the errors"), *dies],
             [("tightest blocks", "margin", "over budget"), *rows] if rows else "",
         ]
@@ -66,13 +67,18 @@ class Budget(Pictured):
         return plot_budget(*self._nodes(), ax)
 
     def __repr__(self) -> str:
-        return f"Budget({self.over:.1%} of the die is over)"
+        return f"Budget({percent(self.over)} of the die is over)"
 
     def _nodes(self) -> tuple[Floats, Floats]:
         """Return the margins, (2, nodes), and each node's share of the area."""
         cells = [(die.width * die.height or 1) / die.nodes.size for die in self.dies]
         area = np.repeat(cells, [die.nodes.size for die in self.dies])
         return np.hstack([own.reshape(2, -1) for own in self.margins]), area / area.sum()
+
+
+def percent(share: float) -> str:
+    """Never round one bad node away."""
+    return f"{100 * share:.2g}%" if share < 0.01 else f"{share:.1%}"
 
 
 def _cells(die: DieGrid, block: PlacedBlock) -> tuple[slice, ...]:

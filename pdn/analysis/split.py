@@ -1,4 +1,4 @@
-"""Where along the supply path the worst droop is lost.
+"""Where along the supply path the worst droop comes from.
 
 Draw one steady ampere at the worst node, and let `j` be the branch currents. By Tellegen's theorem
 the node's droop at any instant is the sum of `j` times each branch's voltage. So every level has a

@@ -16,15 +16,15 @@ def supply_range(run: Signoff, start: float, stop: float) -> tuple[Floats, Float
     time bin, from the safe side, so no peak is lost.
     """
     if 2 * (stop - start) > run.duration and run.edges > _FEW_EDGES:
-        bins = run.bins
+        bins = np.append(run.bins[:-1], max(stop, run.duration))
         stored = [(maps.bin_droop, maps.bin_overshoot) for maps in run.dies.values()]
         droop, overshoot = np.max([[side.max(axis=(1, 2)) for side in own] for own in stored], 0)
-    elif sum(chunk.cycles.sum() for chunk in run.drive.edges(start, stop)) > _FEW_EDGES:
+    elif sum(chunk.cycles.sum() for chunk in run.solver.drive.edges(start, stop)) > _FEW_EDGES:
         bins = np.linspace(start, stop, _BINS + 1)
         found = run.solver.envelope(bins).by_bin.max(axis=2)
         droop, overshoot = found[:, DROOP] - run.offset, found[:, OVERSHOOT] + run.offset
     else:
-        engine, (corners, _) = run.solver, run.drive.points(start, stop)
+        engine, (corners, _) = run.solver, run.solver.drive.points(start, stop)
         # Each edge gets its own bin, and so its own peaks, however far apart the edges are.
         found = [engine.envelope(start + corners[n : n + 2]) for n in range(corners.size - 1)]
         peaks = [own.peak(side).time for own in found for side in (DROOP, OVERSHOOT)]

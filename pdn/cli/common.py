@@ -1,9 +1,13 @@
 """Arguments and output that the commands share."""
 
 import json
+import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
+import pdn
 from pdn.errors import InputError
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -42,6 +46,28 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, in SI units")
 
 
+def add_report(parser: ArgumentParser) -> None:
+    """`show` writes the report."""
+    parser.add_argument("--report", metavar="FILE", help="write an HTML page for a design review")
+
+
+def run_command(args: Namespace, argv: Sequence[str]) -> int:
+    """Run a parsed command. One that can be reported on records its command line."""
+    if "report" not in args:
+        return int(args.run(args))
+    from pdn.analysis.provenance import recording
+    from pdn.files import check_output
+
+    if args.report:
+        given = [value for name, value in vars(args).items() if name != "report"]
+        words = [word for v in given for word in (v if isinstance(v, list) else [v])]
+        page = check_output(args.report, words).resolve()
+        if page in [Path(word).resolve() for word in words if isinstance(word, str)]:
+            raise InputError(f"{args.report}: is named for two outputs; rename one")
+    with recording(shlex.join(["pdn", *argv])):
+        return int(args.run(args))
+
+
 def settings(args: Namespace) -> dict[str, Any]:
     """Return the `--set` options by key. A value stays text unless it is a TOML list or table."""
     import tomllib
@@ -65,6 +91,8 @@ def picked(args: Namespace, names: str) -> dict[str, Any]:
 
 
 def show(result: Result, args: Namespace) -> None:
+    if page := vars(args).get("report"):
+        pdn.report(result, output=page)
     print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
 
 

@@ -22,6 +22,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--target", metavar="OHMS", help="0.2mOhm, or 1MHz=0.1mOhm,100MHz=1mOhm")
     parser.add_argument("-o", "--output", metavar="FILE", help="HDF5, .csv or Touchstone .sNp")
     parser.add_argument("--plot", metavar="FILE", help="draw the curves and each peak's shape")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 

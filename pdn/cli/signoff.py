@@ -11,6 +11,7 @@ def arguments(parser: ArgumentParser) -> None:
     common.add_workload(parser)
     parser.add_argument("-o", "--output", metavar="FILE", help="store the result as HDF5")
     parser.add_argument("--plot", metavar="FILE", help="draw an overview picture")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
     parser.add_argument("--tolerance", default="0.1mV", help="solver error (default %(default)s)")

@@ -25,6 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="store the result as HDF5 or .csv")
     parser.add_argument("--plot", metavar="FILE", help="draw the sweep")
     parser.add_argument("--tolerance", help="solver error (default 0.1mV)")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.image import AxesImage
@@ -41,11 +42,12 @@ def name_blocks(ax: Axes, die: "DieGrid", image: AxesImage) -> None:
     along, across = (share * max(die.width, die.height) for share in _LETTER)
     for block in die.blocks if len(die.blocks) <= _MOST_NAMES else ():
         name = block.name.removeprefix(f"{die.name}.")
-        room = block.width, block.height
-        upward = room[0] < along * len(name)
-        if room[upward] < along * len(name) or room[not upward] < across:
+        room, length = (block.width, block.height), along * len(name)
+        upward = room[0] < length
+        if room[upward] < length or room[not upward] < across:
             continue
         corner = block.x + across / 4, block.y + across / 5
-        light = image.norm(image.get_array()[die.cell(*corner)]) > 0.6  # type: ignore[index]
+        middle = corner[0] + length / 2 * (not upward), corner[1] + length / 2 * upward
+        light = image.norm(np.asarray(image.get_array())[die.cell(*middle)]) > 0.55
         look = {"color": "black" if light else "white", "size": 6.5, "rotation": 90 * upward}
         ax.text(corner[0] * 1e3, corner[1] * 1e3, style.literal(name), look, va="bottom")

@@ -47,7 +47,10 @@ def plot_timeline(
 ) -> Axes:
     """`supply(start, stop)` gives times, and the lowest and highest supply at each."""
     ax = style.axes(ax, figsize=(9, 3.2))
-    drawn = draw_range(ax, *supply(0.0, run.duration))
+    # The last edge of a load may do its worst after the load has ended.
+    late = (side for side in SIDES if getattr(run, f"worst_{side}").time > run.duration)
+    end = max((run.event(f"worst_{side}").time[-1] for side in late), default=run.duration)
+    drawn = draw_range(ax, *supply(0.0, end))
 
     def redraw(start: float, stop: float) -> None:
         for artist in drawn:
@@ -56,8 +59,8 @@ def plot_timeline(
 
     ax.margins(y=0.1)
     supply_axes(ax, "Time", run.limits)
-    ax.set(xlim=(0, run.duration), ylim=ax.get_ylim())
-    on_zoom(ax, 0.0, run.duration, redraw)
+    ax.set(xlim=(0, end), ylim=ax.get_ylim())
+    on_zoom(ax, 0.0, end, redraw)
     return ax
 
 
@@ -84,9 +87,9 @@ def plot_die_map(run: "Signoff", side: str, die: str | None, ax: Axes | None) ->
 def plot_surface(surface: "Surface", ax: Axes | None) -> Axes:
     ax, since = style.axes(ax), surface.time - surface.time[0]
     low, high = -surface.droop.max(axis=(1, 2)), -surface.droop.min(axis=(1, 2))
-    drawn = draw_range(ax, since, low, high)
+    draw_range(ax, since, low, high)
     if surface.die.nodes.size > 1:
-        ax.legend(handles=drawn[1:], frameon=False, fontsize="small", loc="center right")
+        style.legend_above(ax)
     ax.set_xlim(0, since[-1])
     supply_axes(ax, f"Time from {format_quantity(surface.time[0], 's', 10)}", surface.limits)
     return ax
@@ -118,7 +121,7 @@ def plot_budget(margins: Floats, area: Floats, ax: Axes | None) -> Axes:
         order = own.argsort()
         ax.plot(np.interp(shares, area[order].cumsum(), own[order]), shares, colour, label=side)
     ax.axvline(0, color=style.LIMIT, linestyle="--", label="limit")
-    ax.legend(frameon=False, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    style.legend_above(ax)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(ylabel="Area with less margin", ylim=(0, 1))
     ax.locator_params("x", nbins=6)

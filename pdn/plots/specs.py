@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 def plot_roofline(chip: "Accelerator", ax: Axes | None) -> Axes:
     ax = style.axes(ax)
-    rates = [(name, peak) for name, peak in chip.compute if peak]
-    for (name, peak), colour in zip(rates, style.COLOURS, strict=False):
+    peaks = dict.fromkeys(peak for _, peak in chip.compute if peak)
+    for peak, colour in zip(peaks, style.COLOURS, strict=False):
+        name = ", ".join(name for name, own in chip.compute if own == peak)
         rate = peak * chip.compute_efficiency
         ridge = rate / (chip.memory_bandwidth * chip.bandwidth_efficiency)
         intensity = np.array([min(1, ridge / 2), ridge, max(1e4, 2 * ridge)])
@@ -33,7 +34,7 @@ def plot_parameters(name: str, parameters: dict[str, float], ax: Axes | None) ->
     bars = ax.barh(list(parameters), list(parameters.values()), color=style.COLOURS[0])
     ax.bar_label(bars, fmt=counts.format_eng, padding=3)
     ax.invert_yaxis()
-    ax.margins(x=0.15)
-    ax.set_title(style.literal(f"Weights of {name}, by the kernel that reads them"), loc="left")
+    ax.margins(x=0.2)
+    ax.set_title(style.literal(f"Weights of {name}, by kernel"), loc="left")
     style.engineering(ax.xaxis, "Parameters", "")
     return ax

@@ -26,8 +26,14 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
 
 def engineering(axis: Axis, label: str, unit: str) -> None:
     """Label an axis of SI values with ticks such as '20 mV'."""
-    axis.set_major_formatter(EngFormatter(unit))
+    axis.set_major_formatter(EngFormatter(unit, useOffset=unit == "s"))  # for a zoom far into a run
     axis.set_label_text(label)
+
+
+def legend_above(ax: Axes) -> None:
+    """Put the legend in one row over the right corner, where it hides nothing."""
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
+    ax.legend(frameon=False, ncols=4, fontsize="small", columnspacing=1, **place)
 
 
 def literal(text: str) -> str:

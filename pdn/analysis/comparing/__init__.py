@@ -1,0 +1,1 @@
+"""A sign-off against another, or against a bench capture."""

@@ -1,0 +1,95 @@
+"""`pdn.report`: results as one HTML page that needs no other file."""
+
+import base64
+import hashlib
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from pdn.analysis.opening import open_result
+from pdn.analysis.result import Signoff
+from pdn.display import Displayed, Section, as_html
+from pdn.errors import InputError
+from pdn.files import check_output, replacing
+from pdn.review import signoff
+from pdn.review.chapters import Chapter, chapter, overall
+from pdn.review.figures import picture
+from pdn.review.sources import Sources
+from pdn.text import printable
+from pdn.units import format_quantity, millivolts
+from pdn.version import __version__
+
+_ASSETS = files("pdn.review") / "assets"
+
+
+@dataclass(frozen=True)
+class Report(Displayed):
+    """A page that was written."""
+
+    path: Path
+    size: int  # bytes
+    verdict: str | None  # the worst of the sign-off and the corners; None without either
+
+    def summary(self) -> dict[str, Any]:
+        return vars(self) | {"path": str(self.path)}
+
+    def sections(self) -> list[Section]:
+        return [f"Wrote {self.path} ({format_quantity(self.size, 'B')})"]
+
+
+def report(*results: Any, output: str | Path | None = None) -> Report:
+    """Write a page for a design review, which works offline and prints.
+
+    Parameters
+    ----------
+    results
+        At most one sign-off, and any results of `impedance`, `sweep`, `worst_case`, `corners`,
+        `sensitivity`, `fix` and `compare`; or the HDF5 files of those.
+    output
+        Where to write it. By default, the first file's name as .html, or else report.html.
+    """
+    paths = [Path(result) for result in results if isinstance(result, str | Path)]
+    opened = [open_result(r) if isinstance(r, str | Path) else r for r in results]
+    runs = [result for result in opened if isinstance(result, Signoff)]
+    if not opened:
+        raise InputError("there is nothing to report; give a result, or a file that -o stored")
+    if len(runs) > 1:
+        raise InputError("a report holds one sign-off; set two side by side with pdn compare")
+    run = runs[0] if runs else None
+    chapters = [chapter(result) for result in opened if result is not run]
+    sources = Sources.of(run, chapters)
+    path = Path(output or (paths[0].with_suffix(".html") if paths else "report.html"))
+    check_output(path, [*paths, *sources.files])
+    page = _render(run, chapters, sources).encode(errors="backslashreplace")
+    with replacing(path) as scratch:
+        scratch.write_bytes(page)
+    return Report(path, len(page), overall(run, chapters))
+
+
+def _render(run: Signoff | None, chapters: list[Chapter], sources: Sources) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("pdn.review", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"quantity": format_quantity, "mv": millivolts, "printable": printable}
+    script = (_ASSETS / "player.js").read_text("utf-8")
+    return pages.get_template("page.html").render(
+        run=run,
+        chapters=chapters,
+        sources=sources,
+        verdict=overall(run, chapters),
+        version=__version__,
+        picture=picture,
+        show=lambda *sections: Markup(as_html(*sections)),
+        style=Markup((_ASSETS / "page.css").read_text("utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **(signoff.evidence(run, chapters) if run else {}),
+    )
