@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pdn
 from pdn.inference.spec import Workload
+from pdn.load.drive import Drive
 from validation import ngspice
 from validation.checks import regulator
 from validation.evidence import worst_of
@@ -38,10 +39,12 @@ def run():
     layers = (load.runs["repeat"] > 1).nonzero()[0][-1]
     first, last = load.run_start[layers : layers + 2]
     layer = (last - first) / load.runs["repeat"][layers]
+    release, _ = Drive.direct(load).edge_before(transition)  # a host gap separates the phases
     windows = {
         "worst droop and overshoot": (None, None),
         "prefill onset": (onset - 1e-6, onset + 4e-6),
-        "prefill to decode": (transition - 2e-6, transition + 3e-6),
+        "end of prefill": (release - 2e-6, release + 3e-6),
+        "start of decode": (transition - 1e-6, transition + 4e-6),
     }
     for board in ("gpu-700w", "gpu-700w-lean"):
         for name, (start, stop) in windows.items():
