@@ -1,5 +1,6 @@
 """`pdn corners`."""
 
+import re
 from argparse import ArgumentParser, Namespace
 
 import pdn
@@ -34,6 +35,7 @@ def arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="store the result as HDF5, or its table as CSV")
     add("--plot", metavar="FILE", help="draw every case's margins")
     add("--tolerance", default="0.1mV", help="solver error (default %(default)s)")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 
@@ -43,18 +45,9 @@ def run(args: Namespace) -> int:
     result = pdn.corners(
         args.board,
         args.workload,
-        settings=common.settings(args),
-        vary={key: [value.strip() for value in text.split(",")] for key, text in vary.items()},
-        corners=args.corners,
-        samples=args.samples,
+        vary={key: _values(key, text) for key, text in vary.items()},
         spread=_pairs(args.spread, "--spread", "board.die.decap=10%"),
-        seed=args.seed,
-        jobs=args.jobs,
-        scheduler=args.scheduler,
-        keep=args.keep,
-        tolerance=args.tolerance,
-        output=args.output,
-        plot=args.plot,
+        **common.picked(args, "corners samples seed jobs scheduler keep tolerance output plot"),
     )
     common.show(result, args)
     return common.EXIT_CODES[result.verdict]
@@ -68,3 +61,11 @@ def _pairs(options: list[str], flag: str, example: str) -> dict[str, str]:
             raise InputError(f"{flag} {option}: give each key once, as in {example}")
         pairs[key] = value
     return pairs
+
+
+def _values(key: str, text: str) -> list[str]:
+    values = [value.strip() for value in text.split(",")]
+    # In 20,200ns or 1,5uF the first value would be read in seconds or farads.
+    if re.search(r"(^|,)\s*[\d.]+\s*,\s*[\d.]+\s*[^\d\s.,eE]", text):
+        raise InputError(f"--vary {key}: give every value its unit, and a point for decimals")
+    return values

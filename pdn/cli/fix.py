@@ -20,6 +20,7 @@ def arguments(parser: ArgumentParser) -> None:
     )
     add("--save", metavar="FILE", help="store the whole result as HDF5")
     add("--plot", metavar="FILE", help="draw cost against margin")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 
@@ -28,11 +29,7 @@ def run(args: Namespace) -> int:
     result = pdn.fix(
         args.board,
         args.workload,
-        settings=common.settings(args),
-        using=args.using,
-        output=args.output,
-        save=args.save,
-        plot=args.plot,
+        **common.picked(args, "using output save plot"),
     )
     common.show(result, args)
     return common.EXIT_CODES[result.verdict]

@@ -11,7 +11,8 @@ def arguments(parser: ArgumentParser) -> None:
     common.add_workload(parser)
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="store the result as HDF5, or its table as CSV")
-    add("--plot", metavar="FILE", help="draw the largest slopes")
+    add("--plot", metavar="FILE", help="draw the largest slopes, and margin against edge time")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 
@@ -20,9 +21,7 @@ def run(args: Namespace) -> int:
     result = pdn.sensitivity(
         args.board,
         args.workload,
-        settings=common.settings(args),
-        output=args.output,
-        plot=args.plot,
+        **common.picked(args, "output plot"),
     )
     common.show(result, args)
     return 0

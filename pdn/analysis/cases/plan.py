@@ -88,6 +88,8 @@ class Plan:
     def name(self, cell: Cell) -> str:
         """Name a cell by what sets it apart, leaving out the sample."""
         workload = self.workloads[cell.workload].name
+        if sum(other.name == workload for other in self.workloads) > 1:
+            workload += f" #{cell.workload + 1}"
         varied = (f"{key.partition('.')[2]}={value}" for key, value in cell.varied.items())
         words = [workload if len(self.workloads) > 1 else "", cell.corner, *varied]
         return ", ".join(filter(None, words)) or "nominal"

@@ -122,7 +122,7 @@ class _Matrix:
 
     def checked_files(self) -> list[Path]:
         """Refuse a wrong key or value before any work, and return the files that cases name."""
-        files, seen = [], set()
+        files, seen = list[Path](), set()
         for cell in self.cells:
             for root, spec_of in ("board", self.plan.board_of), ("workload", self.plan.workload_of):
                 if (cell.sample or 1) > 1 or (identity := self.plan.identity(cell, root)) in seen:

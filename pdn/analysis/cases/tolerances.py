@@ -1,6 +1,6 @@
 """How far parts stray from their nominal values, and the corners that follow from it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pdn.analysis.keys import matching, numbers
 from pdn.hardware.spec import Board
@@ -41,13 +41,13 @@ def part_tolerances(board: Board) -> tuple[dict[str, float], dict[str, Tolerance
     return dict.fromkeys(stated, 0.0), ranges
 
 
-def standard_corners(board: Board) -> dict[str, dict[str, float | str]]:
+def standard_corners(board: Board) -> dict[str, dict[str, Any]]:
     """The board as it is written, and with every part at one end of its tolerance."""
     centred, ranges = part_tolerances(board)
 
-    def corner(direction: dict[str, int]) -> dict[str, float | str]:
+    def corner(direction: dict[str, int]) -> dict[str, Any]:
         moved = {key: f"{sign * ranges[key].share:+.6%}" for key, sign in direction.items()}
-        return {f"board.{key}": value for key, value in {**centred, **moved}.items()}
+        return {f"board.{key}": value for key, value in [*centred.items(), *moved.items()]}
 
     return {
         "nominal": {},

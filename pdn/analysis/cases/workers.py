@@ -57,7 +57,7 @@ class Cluster:
     def solve(self, batches: Iterator[Batch], shelf: Shelf) -> Iterator[Outcomes]:
         from distributed import as_completed
 
-        running, arrivals = {}, as_completed()  # type: ignore[var-annotated]
+        running, arrivals = dict[Any, Batch](), as_completed(loop=self.client.loop)
 
         def top_up() -> None:
             for batch in islice(batches, max(2 * self.count - len(running), 0)):

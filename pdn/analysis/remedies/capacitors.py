@@ -1,18 +1,22 @@
 """The hardware remedy: more capacitors, within each bank's sites."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from pdn.analysis.keys import matching, numbers
 from pdn.analysis.remedies.search import CountSearch
 from pdn.analysis.remedies.trials import Change, Margins
+from pdn.errors import InputError
 from pdn.hardware.spec import Board
 
+MAX_BANKS = 48
+_FEW_ON_A_MESH, _FEW_ON_A_LADDER = 80, 500  # trials that take a few seconds
 _GROWTH = 10  # times its count: the room that a bank is taken to have if it states none
 
 
-class Offer(NamedTuple):
+@dataclass(frozen=True)
+class Offer:
     """A bank, or a ladder's shunt, that can grow."""
 
     key: str  # such as "board.bank.bulk"
@@ -26,9 +30,15 @@ class MoreCapacitors:
 
     def __init__(self, board: Board) -> None:
         self.offers, self.notes = _offers(board)
+        if len(self.offers) > MAX_BANKS:
+            raise InputError(f"{board.name}: over the limit of {MAX_BANKS} banks with spare sites")
         self._limit = max(board.rail.max_droop, board.rail.max_overshoot, 1e-3)
-        _, count, sites, price = (np.array([o[n] for o in self.offers]) for n in range(4))
-        self._search = CountSearch(count, sites - count, price) if self.offers else None
+        count, sites, price = (
+            np.array([getattr(offer, name) for offer in self.offers])
+            for name in ("count", "sites", "price")
+        )
+        few = _FEW_ON_A_MESH if board.stack else _FEW_ON_A_LADDER
+        self._search = CountSearch(count, sites - count, price, few) if self.offers else None
 
     def cost(self, change: Change) -> float:
         """The price of the added parts."""

@@ -10,17 +10,17 @@ from threadpoolctl import threadpool_limits
 from pdn.analysis.provenance import provenance
 from pdn.analysis.remedies.capacitors import MoreCapacitors
 from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
+from pdn.analysis.remedies.limits import what_limits
 from pdn.analysis.remedies.result import Fix, Option
-from pdn.analysis.remedies.slopes import SHARE, slopes
-from pdn.analysis.remedies.trials import Change, Trials, rough
+from pdn.analysis.remedies.trials import Change, Trials
 from pdn.analysis.signoff import open_specs, signoff
 from pdn.arrays import Floats
-from pdn.errors import InputError, UnstableError, suggest
+from pdn.errors import InputError, suggest
 from pdn.files import check_output, replacing
 from pdn.hardware.spec import Board
 from pdn.progress import progress
 from pdn.text import files_read
-from pdn.units import format_quantity, millivolts
+from pdn.units import format_quantity
 
 REMEDIES = "capacitors", "firmware", *KNOBS
 _USUAL_WORK = 10  # real solves, for the progress bar
@@ -74,23 +74,17 @@ def fix(
         allowed: Sequence[MoreCapacitors | Knob] = [hardware] if hardware else chosen
         options = [] if trials.passes(()) else _options(trials, allowed)
         best = next((option for option in options if option.passes and option.exact), None)
-        tried = [trial for remedy in allowed if options for trial in trials.record(remedy)]
-        run, limits = None, []
-        if best or not options:
-            run = signoff(board, workload, settings=best and best.settings)
-        else:
-            limits = _limits(trials, options[0], hardware)
-            if hardware:
-                options += [_option(trials, k, k.cheapest(trials.estimate(k))) for k in firmware]
-                limits += _advice(options)
+        stuck = bool(options) and not best
+        limits = what_limits(trials, options[0].settings, hardware) if stuck else []
+        if stuck and hardware:
+            options += [_option(trials, k, k.cheapest(trials.estimate(k))) for k in firmware]
+            if (nearest := min(options, key=_rank)).passes:
+                limits.append(f"Firmware could pass: run again with --using {nearest.remedy}.")
 
+    changes = best.settings if best else {}
+    run = None if stuck else signoff(board, workload, settings=changes)
     fixed = bool(run and run.verdict == "pass")
-    changes = best.settings if best and fixed else {}
-    spec = open_specs(board, workload, changes)[not hardware]
-    notes = [
-        *(run.notes if run else waveform.notes),
-        *(hardware.notes if hardware and options else ()),
-    ]
+    notes = [*(run or waveform).notes, *(hardware.notes if hardware and options else ())]
     if trials.slower - {0}:
         notes.append("a slower edge is worse than the stated one, and a fix must pass there too")
     result = Fix(
@@ -100,12 +94,12 @@ def fix(
         cost=(best.cost if best else 0.0) if fixed else None,
         remedy=best.remedy if best and fixed else None,
         settings=changes,
-        spec=spec.to_toml() if fixed else None,
+        spec=open_specs(board, workload, changes)[not hardware].to_toml() if fixed else None,
         before=_least(trials.check(())),
-        signoff=run and run.summary(),
+        signoff=run.summary() if run else None,
         options=tuple(options),
         limits=tuple(limits),
-        trials=tuple(tried),
+        trials=tuple(trial for remedy in allowed if options for trial in trials.record(remedy)),
         notes=tuple(notes),
         inputs=provenance(read, board=board, workload=workload),
     )
@@ -159,39 +153,3 @@ def _option(trials: Trials, remedy: MoreCapacitors | Knob, change: Change) -> Op
 
 def _least(margins: Floats) -> float | None:
     return float(margins.min()) if np.isfinite(margins).all() else None
-
-
-def _limits(trials: Trials, nearest: Option, hardware: MoreCapacitors | None) -> list[str]:
-    """Say what keeps the nearest miss from passing."""
-    board, workload = open_specs(trials.board, trials.workload, nearest.settings)
-    try:
-        run = signoff(board, workload)
-    except UnstableError as error:
-        return [f"Limited by the regulator: {error}."]
-    side = ("droop", "overshoot")[int(run.overshoot_margin < run.droop_margin)]
-    limit, worst = millivolts(getattr(run, f"max_{side}")), millivolts(getattr(run, side))
-    lines = [f"At best, the {side} is {worst} against a limit of {limit}."]
-    if run.verdict == "pass":
-        lines.append("Limited by a slower edge: that passes only in a null of the ringing.")
-    elif run.verdict == "inconclusive":
-        lines.append("Limited by the mesh error, which is larger than the margin: refine the mesh.")
-    elif run.static_drop > run.max_droop and not run.limit_load_line:
-        static = millivolts(run.static_drop)
-        lines.append(f"Limited by resistance: the static IR drop alone is {static}.")
-    elif hardware:
-        counts = dict(hardware.grown(tuple(nearest.settings.items())))
-        full = ", ".join(offer.key for offer, count in counts.items() if count == offer.sites)
-        if full or not hardware.offers:
-            lines.append(f"Limited by sites: there is no more room in {full or 'any bank'}.")
-    levers = sorted(
-        slopes(rough(board), workload, trials.excerpt),
-        key=lambda slope: -abs(getattr(slope, side)),
-    )
-    effects = (f"{slope.key} ({millivolts(getattr(slope, side))})" for slope in levers[:3])
-    return [*lines, f"The {side} moves most, for {SHARE:+.0%}, with {', '.join(effects)}."]
-
-
-def _advice(options: list[Option]) -> list[str]:
-    passing = [option for option in options if option.passes]
-    name = min(passing, key=_rank).remedy if passing else None
-    return [f"Firmware could pass: run again with --using {name}."] * bool(name)

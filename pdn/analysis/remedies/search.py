@@ -1,11 +1,14 @@
 """The cheapest whole numbers that pass, from few trials of a function that need not be monotonic.
 
 This is constrained Bayesian optimisation (Gardner et al., ICML 2014). A Gaussian process models
-each margin, and the next trial is the point with the largest expected saving.
+each margin, and the next trial is the point with the largest expected saving. No smooth model sees
+a lone pass between two anti-resonances, so if few cheaper points are left, all of them are tried.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
+from math import ceil
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
@@ -16,7 +19,7 @@ from pdn.arrays import Floats, Ints
 
 _WORTH_A_TRIAL = 3e-4  # the expected saving, as a share of the best cost
 _REACHES = 0.25, 0.5, 1.0, 2.0, 4.0  # of the correlation, where each axis spans 1
-_DOUBT = 2.0  # on the model's spread, which is too sure of itself near kinks
+_DOUBT = 1.5  # on the model's spread, which is too sure of itself near kinks
 _CLOUD = 600
 
 
@@ -27,6 +30,7 @@ class CountSearch:
     present: Ints  # parts of each kind already there
     room: Ints  # how many more of each may be added
     price: Floats
+    few: int  # points that can be tried one by one
     tried: list[tuple[int, ...]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -45,22 +49,51 @@ class CountSearch:
         Margins are in units of their limit, and minus infinity where there is no answer.
         """
         found = [margins(point) for point in self.tried]
-        for _ in range(30 + 15 * self.room.size):
-            if (point := self._next(np.array(found))) is None:
+        for _ in range(40 + 30 * self.room.size):
+            known = np.array(found)
+            points = self._likeliest(known) or self._one_fewer(known) or self._cheaper(known)
+            if not points:
                 break
-            self.tried.append(point)
-            found.append(margins(point))
+            for point in points:
+                self.tried.append(point)
+                found.append(margins(point))
+                if found[-1].min() > 0:
+                    break
         return self.tried[self._best(np.array(found))]
+
+    def _one_fewer(self, margins: Floats) -> list[tuple[int, ...]]:
+        best = self._best(margins)
+        fewer = (self.tried[best] - np.eye(self.room.size, dtype=int)).clip(0).tolist()
+        return [p for p in map(tuple, fewer) if margins[best].min() > 0 and p not in self.tried]
+
+    def _ceiling(self, margins: Floats) -> float:
+        """Return the cost to beat."""
+        best = self._best(margins)
+        return float(self._price @ (self.tried[best] if margins[best].min() > 0 else 2 * self.room))
+
+    def _cheaper(self, margins: Floats) -> list[tuple[int, ...]]:
+        """Return every untried point that costs less, cheapest first; or none, if many do."""
+        ceiling = self._ceiling(margins)
+        points: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
+        for room, price in zip(self.room, self._price, strict=True):
+            longer = (
+                (cost + count * price, (*point, count))
+                for cost, point in points
+                for count in range(min(room + 1, ceil((ceiling - cost) / price)))
+            )
+            points = list(islice(longer, self.few + 1))
+            if len(points) > self.few:
+                return []
+        return [point for _, point in sorted(points) if point not in self.tried]
 
     def _best(self, margins: Floats) -> int:
         least = margins.min(axis=1)
         cost = np.where(least > 0, np.array(self.tried) @ self._price, np.inf)
         return int(cost.argmin() if least.max() > 0 else least.argmax())
 
-    def _next(self, margins: Floats) -> tuple[int, ...] | None:
+    def _likeliest(self, margins: Floats) -> list[tuple[int, ...]]:
         tried, best = np.array(self.tried), self._best(margins)
-        passing = margins[best].min() > 0
-        ceiling = tried[best] @ self._price if passing else 2 * self.room @ self._price
+        ceiling = self._ceiling(margins)
         floor = margins[np.isfinite(margins)].min(initial=-1.0)
         squashed = np.arcsinh(4 * np.maximum(margins, floor))
         models = [_Process(self._unit(tried), side) for side in squashed.T]
@@ -72,11 +105,11 @@ class CountSearch:
             saving, cloud = 1 - points @ self._price / (ceiling or 1), cloud[:0]
             fresh = (saving > 0) & (cdist(points, tried).min(axis=1) > 0)
             if not (ceiling and fresh.any()):
-                return None
+                return []
             points = points[fresh]
             worth = np.log(saving[fresh]) + sum(m.log_chance(self._unit(points)) for m in models)
             points = points[np.argsort(-worth)[:12]]
-        return tuple(points[0].tolist()) if worth.max() > np.log(_WORTH_A_TRIAL) else None
+        return [tuple(points[0].tolist())] if worth.max() > np.log(_WORTH_A_TRIAL) else []
 
     def _near(self, points: Ints) -> Ints:
         """Scatter around points, at every scale from a single part to the whole range."""
@@ -96,7 +129,7 @@ class CountSearch:
 
 
 class _Process:
-    """A Matern 5/2 process over a linear trend, with its reach chosen by likelihood."""
+    """A Matern 3/2 process over a linear trend, with its reach chosen by likelihood."""
 
     def __init__(self, points: Floats, values: Floats) -> None:
         self._points, fits = points, []
@@ -117,5 +150,5 @@ class _Process:
         return np.asarray(log_ndtr(shared @ self._weights / spread))
 
     def _kernel(self, points: Floats, reach: float) -> Floats:
-        far = 5**0.5 * cdist(points, self._points) / reach
-        return np.asarray((1 + far + far**2 / 3) * np.exp(-far) + 1 + points @ self._points.T)
+        far = 3**0.5 * cdist(points, self._points) / reach
+        return np.asarray((1 + far) * np.exp(-far) + 1 + points @ self._points.T)

@@ -13,8 +13,9 @@ from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
 from pdn.analysis.rig import Judged, Rig
 from pdn.analysis.signoff import open_specs
-from pdn.analysis.tabulated import Section, Tabulated
+from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
+from pdn.display import Section
 from pdn.files import check_output
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
@@ -24,6 +25,7 @@ from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan of edges stops
 
@@ -81,6 +83,14 @@ class Sensitivity(Tabulated):
         from pdn.plots.remedies import plot_edges
 
         return plot_edges(self, ax)
+
+    def draw(self, figure: "Figure") -> None:
+        if not self.edges:
+            return super().draw(figure)
+        figure.set_figheight(8.5)
+        above, below = figure.subplots(2, height_ratios=(2, 1))
+        self.plot(above)
+        self.plot_edges(below)
 
     def sections(self) -> list[Section]:
         rows = [
@@ -145,7 +155,7 @@ def sensitivity(
         judged = rig.judge(waveform.load, replay=True)
         excerpt = Excerpt.of(rig, judged.solved, rig.tolerance / 2)
         advance(1)
-        ranked = slopes(board, workload, excerpt, advance)
+        ranked = slopes(board, workload, excerpt, judged.solved, advance)
         fastest, edges = _scan(rig, workload, excerpt) if workload.edge_time else (None, ())
     droop, overshoot = judged.solved.extremes.tolist()
     result = Sensitivity(

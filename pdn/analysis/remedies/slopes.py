@@ -1,19 +1,32 @@
 """How droop and overshoot move with each number in a design, by central differences."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 from joblib import Parallel, delayed
 
 from pdn.analysis.keys import matching, numbers, with_number
+from pdn.analysis.problem import Problem
 from pdn.analysis.remedies.excerpt import Excerpt
-from pdn.analysis.rig import Rig
+from pdn.analysis.signoff import TOLERANCE
+from pdn.analysis.solved import Solved
 from pdn.arrays import Floats
+from pdn.errors import InputError
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
+from pdn.load.corrected import CorrectedDrive
+from pdn.solver.march import March
+from pdn.solver.reduce import reduce_for
+from pdn.solver.reduced_engine import ReducedEngine
+from pdn.solver.search import Search
+from pdn.solver.system import DROOP, OVERSHOOT
 
 SHARE = 0.1  # of a key's value: the change that slopes are quoted for
-_STEP = 0.02  # either way: curvature and the solver's error both stay near 0.1% of a slope
+MAX_KEYS = 2000
+_STEP = 0.02  # either way
+_MODEL_ERROR, _SEARCH_ERROR = 2e-2, 1e-5  # of the swing
 _OF_A_BANK = "count", "capacitance_scale", "esr_scale", "esl", "mounting"
 _OF_A_LEVEL = "copper", "dielectric", "decap", "decap_esr", "*resistance", "*inductance"
 _OF_THE_REGULATOR = "load_line", "bandwidth", "phases", "compensator.*"
@@ -45,6 +58,10 @@ def design_keys(board: Board, workload: Workload) -> dict[str, float]:
         return name == "count" or bool(values[key] and values.get(f"{part}.count", 1))
 
     found = {key: value for key, value in values.items() if key in chosen and acts(key)}
+    if len(found) > MAX_KEYS:
+        raise InputError(
+            f"{board.name}: over the limit of {MAX_KEYS:,} keys to rank; merge some parts"
+        )
     return found | ({"workload.edge_time": workload.edge_time} if workload.edge_time else {})
 
 
@@ -52,15 +69,20 @@ def slopes(
     board: Board,
     workload: Workload,
     excerpt: Excerpt,
+    base: Solved,
     advance: Callable[[float], object] = lambda keys: None,
 ) -> list[Slope]:
-    """Return a slope for each of the `design_keys`, largest first."""
+    """Return a slope for each of the `design_keys`, largest first. `base` has no change."""
+    stepped = not isinstance(base.engine, ReducedEngine)
+    limited = isinstance(base.problem.drive, CorrectedDrive)
 
     def extremes(key: str, value: float) -> Floats:
-        specs = with_number({"board": board, "workload": workload}, key, value)
-        assert isinstance(specs["board"], Board) and isinstance(specs["workload"], Workload)
+        specs: dict[str, Any] = with_number({"board": board, "workload": workload}, key, value)
         load = excerpt.cut(specs["workload"].load(board.rail.voltage))
-        return Rig(specs["board"].network()).solve(load).extremes
+        problem = Problem.of(specs["board"].network(), load)
+        if stepped or limited:
+            return Solved.of(problem, TOLERANCE).extremes
+        return _at_worst_nodes(problem, base)
 
     def slope(key: str, value: float) -> Slope:
         low, high = (value * (1 - _STEP), value * (1 + _STEP)) if value else (0, 1)
@@ -72,3 +94,17 @@ def slopes(
     jobs = (delayed(slope)(*item) for item in design_keys(board, workload).items())
     found: list[Slope] = Parallel(-1, require="sharedmem")(jobs)
     return sorted(found, key=lambda slope: -max(abs(slope.droop), abs(slope.overshoot)))
+
+
+def _at_worst_nodes(problem: Problem, base: Solved) -> Floats:
+    """Return droop and overshoot where `base` has its worst, which a small change does not move.
+
+    A truncated model's error jumps as modes come and go. The whole Krylov model's is far below its
+    bound and nearly the same on both sides of a difference, so a rough one is enough.
+    """
+    nodes = problem.system.probes[[base.envelope.peak(side).node for side in (DROOP, OVERSHOOT)]]
+    system, drive = replace(problem.system, probes=nodes, watched=tuple(nodes)), problem.drive
+    swing = max(base.extremes.sum(), TOLERANCE)
+    model = reduce_for(system, drive, _MODEL_ERROR * swing).watched
+    search = Search(March(model, drive), _SEARCH_ERROR * swing)
+    return np.diagonal(search.envelope(np.array([0, drive.duration])).by_phase.max(axis=0))

@@ -40,7 +40,7 @@ def least_safe(
         step += OCTAVE
     # From the far end of each octave back, so that one failure rules out all the starts below it.
     while True:
-        octave = reversed(range(step, step + OCTAVE))
+        octave = reversed(range(step, step + OCTAVE + 1))
         if (failing := next((s for s in octave if not check(value(s))), None)) is None:
             break
         if value(failing) >= most:

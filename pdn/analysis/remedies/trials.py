@@ -97,8 +97,8 @@ class Trials:
         checked = sorted(self._checked(remedy), key=remedy.cost)
         known = [c for c in checked if np.isfinite([self.real[c], self._solve_rough(c)]).all()]
         costs = [remedy.cost(change) for change in known] or [0.0]
-        gaps = np.array([self.real[c] - self._solve_rough(c) for c in known] or [(0, 0)])
-        # Each miss aims a little higher, so that the search cannot creep up on the limit for ever.
+        gaps = np.array([self.real[c] - self._solve_rough(c) for c in known] or [np.zeros(2)])
+        # Aim just clear of the limit, and higher after each miss, so as not to creep up on it.
         aim = TOLERANCE / 8 * 2 ** sum(self.real[c].min() <= 0 for c in checked)
 
         def margins(change: Change) -> Floats:
@@ -106,7 +106,7 @@ class Trials:
             if change in self.real:
                 return self.real[change]
             gap = [np.interp(remedy.cost(change), costs, side) for side in gaps.T]
-            return self._solve_rough(change) + gap - aim
+            return np.asarray(self._solve_rough(change) + gap - aim)
 
         return margins
 

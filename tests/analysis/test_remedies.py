@@ -1,0 +1,201 @@
+import json
+from itertools import product
+
+import numpy as np
+import pytest
+
+import pdn
+from pdn.analysis.remedies.search import CountSearch
+from pdn.analysis.remedies.threshold import least_safe
+from pdn.analysis.rig import Rig
+
+SMALL = {"board.die.mesh": 6, "board.package.mesh": 4, "board.pcb.mesh": 4}
+PERIOD = 2 * np.pi * np.sqrt(1e-9 * 1e-6)  # of the tank, whose sqrt(L / C) is 31.6 mOhm
+
+
+def tank(limit, resistance=1e-4, droop=None, **shunt):
+    series = {"resistance": resistance, "inductance": "1 nH"}
+    return pdn.Board.open(
+        {
+            "rail": {"voltage": 1, "max_droop": droop or limit, "max_overshoot": limit},
+            "stage": [{"series": series, "shunt": {"capacitance": "1 uF", **shunt}}],
+        }
+    )
+
+
+def pulse(edge_time, **plain):
+    """By default one ampere, on and off once, with time to ring down in between."""
+    levels = {"plateau": 1, "decode": 0, "pulse": 0, "token_rate": 100, "prefill_time": 1e-2}
+    return pdn.Workload.open({"edge_time": edge_time, "output_tokens": 1, "plain": levels | plain})
+
+
+def step(edge_time):
+    """One ampere that stays on. Its overshoot is the ringing alone, which has nulls."""
+    return pulse(edge_time).changed({"duration": "5 ms"})
+
+
+def ring(edge_time):
+    """The lossless tank's amplitude after a one-ampere ramp."""
+    return np.sqrt(1e-9 / 1e-6) * abs(np.sinc(edge_time / PERIOD))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_slopes_of_a_tank_match_its_closed_form():
+    result = pdn.sensitivity(tank(0.05), pulse(PERIOD / 1000))
+    slopes = {slope.key.removeprefix("board.stage.0."): slope.droop for slope in result.slopes}
+    half = 0.1 * ring(0) / 2  # the droop goes as sqrt(L / C)
+    assert slopes["series.inductance"] == pytest.approx(half, rel=0.01)
+    assert slopes["shunt.count"] == pytest.approx(-half, rel=0.01)
+    assert slopes["series.resistance"] == pytest.approx(0.1 * 1e-4 * (1 - np.pi / 4), rel=0.02)
+
+
+def test_the_fastest_edge_is_past_the_last_lobe_that_fails():
+    limit = 0.005  # the first lobe past the first null reaches 6.9 mV, and the second 4.1 mV
+    result = pdn.sensitivity(tank(limit, droop=1), step(PERIOD))
+    edges = np.linspace(1.43, 2, 1000) * PERIOD
+    expected = edges[ring(edges) - 1e-4 > limit].max()  # less the static drop
+    assert result.verdict == "pass" and "null" in str(result)
+    assert result.fastest_edge == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize("start", [0.1, 3, 70])
+def test_a_threshold_needs_a_whole_octave(start):
+    def least(passes):
+        return least_safe(passes, start, 0.1, 100)
+
+    assert least(lambda x: x > 7 or 2 < x < 3.9) == pytest.approx(7, rel=0.015)
+    assert least(lambda x: True) == 0.1 and least(lambda x: 40 < x < 75) is None
+
+
+def test_the_sensitivity_command_ranks_every_kind_of_part(cli):
+    options = [f"--set={key}={value}" for key, value in SMALL.items()]
+    code, out, _ = cli(
+        "sensitivity", "gpu-700w", "plain", *options, "--json", "-o=s.h5", "--plot=s.png"
+    )
+    found = json.loads(out)
+    keys = {slope["key"].partition(".")[2] for slope in found["slopes"]}
+    wanted = "bank.bulk.count bank.die_side.count pcb.copper package.bumps.inductance die.decap"
+    assert code == 0 and {*wanted.split(), "regulator.bandwidth", "edge_time"} <= keys
+    sizes = [max(abs(slope["droop"]), abs(slope["overshoot"])) for slope in found["slopes"]]
+    assert sizes == sorted(sizes, reverse=True)
+    assert pdn.open("s.h5").fastest_edge == found["fastest_edge"]
+
+
+def test_a_recording_has_slopes_but_no_edge_to_scan():
+    result = pdn.sensitivity(tank(0.05), (np.array([0, 1e-9, 1e-6]), np.array([0, 1, 1.0])))
+    assert result.slopes and not result.edges and "its own edges" in str(result)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_search_finds_the_optimum_among_anti_resonances(seed):
+    random, s = np.random.default_rng(seed), 2j * np.pi * np.geomspace(1e4, 1e8, 60)
+    esr, esl, capacitance = 10 ** random.uniform([-2.7, -10, -6.5], [-2, -8.7, -3.5], (3, 3)).T
+    parts = 1 / (esr + s[:, None] * esl + 1 / (s[:, None] * capacitance))
+    supply = 1 / (5e-4 + s * 2e-9) + 1 / (2e-3 + 1 / (s * 1e-6))
+    present, room, price = random.integers(0, 3, 3), np.full(3, 14), random.uniform(0.1, 1, 3)
+
+    def peak(added):
+        return abs(1 / (supply + (present + added) @ parts.T)).max(axis=-1)
+
+    limit = 1.01 * peak(random.integers(2, 10, 3))
+    every = np.array(list(product(range(15), repeat=3)))
+    search = CountSearch(present, room, price, few=80)
+    found = np.array(search.cheapest(lambda added: np.array([1 - peak(added) / limit, 1])))
+    assert (
+        peak(found) < limit and found @ price <= 1.05 * (every @ price)[peak(every) < limit].min()
+    )
+    assert len(search.tried) < len(every) / 20
+
+
+def test_fix_writes_a_board_that_passes_within_its_sites(cli):
+    options = [f"--set=board.{key}.mesh=12" for key in ("die", "package", "pcb")]
+    job = "fix", "gpu-700w-lean", "llama3-70b-chat", "--set=workload.output_tokens=8", *options
+    code, out, _ = cli(*job, "-o", "fixed.toml", "--json", "--save=f.h5", "--plot=f.png")
+    found, lean, fixed = json.loads(out), *map(pdn.Board.open, ("gpu-700w-lean", "fixed.toml"))
+    added = {name: bank.count - lean.bank[name].count for name, bank in fixed.bank.items()}
+    assert (code, found["verdict"]) == (0, "pass") and min(added.values()) >= 0
+    assert found["cost"] == pytest.approx(sum(n * lean.bank[k].cost for k, n in added.items()))
+    run = pdn.signoff("fixed.toml", "llama3-70b-chat", settings={"workload.output_tokens": 8})
+    assert run.verdict == "pass" and min(run.droop_margin, run.overshoot_margin) < 3e-3
+    assert pdn.open("f.h5").settings == found["settings"]
+
+
+def test_a_plain_ladder_gets_the_count_that_its_impedance_calls_for():
+    result = pdn.fix(tank(0.015), pulse(1e-9))
+    assert result.settings == {"board.stage.0.shunt.count": 5}  # 31.6 mV / sqrt(n) < 15 mV
+    assert result.cost == 4 and any("costs 1" in note for note in result.notes)
+
+
+def test_a_design_that_passes_is_left_alone(tmp_path):
+    result = pdn.fix(tank(0.05), pulse(1e-9), output="same.toml", plot="f.png")
+    assert (result.verdict, result.cost, result.settings) == ("pass", 0, {})
+    assert pdn.Board.open("same.toml") == tank(0.05)
+
+
+def test_capacitors_may_not_move_a_null_onto_the_edge():
+    # Four capacitors double the period to the edge time; their next lobe still reaches 3.4 mV.
+    board, load = tank(0.003, droop=1, count=2, cost=1, sites=200), step(2 * PERIOD)
+    assert pdn.signoff(board, load, settings={"board.stage.0.shunt.count": 4}).verdict == "pass"
+    result = pdn.fix(board, load)
+    fixed = Rig.of(board.changed({"stage.0.shunt.count": 2 + int(result.cost)}))
+    assert result.cost > 2
+    for edge_time in np.geomspace(2, 20, 40) * PERIOD:
+        assert fixed.solve(step(edge_time).load()).margins.min() > 0
+
+
+def test_a_ramp_may_not_rest_on_a_null():
+    result = pdn.fix(tank(0.005, droop=1), step(PERIOD / 10), using="ramp", output="ramped.toml")
+    edge_time = pdn.Workload.open("ramped.toml").edge_time
+    assert result.verdict == "pass" and 1.6 < edge_time / PERIOD < 1.75
+    (option,) = result.options
+    assert option.throughput_cost == pytest.approx((edge_time - PERIOD / 10) / 4 / 5e-3, rel=1e-3)
+
+
+def test_a_floor_shrinks_the_step_and_costs_energy():
+    result = pdn.fix(tank(0.016), pulse(1e-9), using="floor")
+    (option,) = result.options
+    floor = option.settings["workload.power_floor"]
+    assert floor == pytest.approx(0.5, rel=0.04) and option.throughput_cost == 0
+    assert option.energy_cost == pytest.approx(floor * 12 / 10, rel=1e-3)  # 12 ms idle, 10 ms busy
+
+
+def test_a_shifted_cadence_leaves_a_resonance():
+    pumping = pulse(1e-9, plateau=0, pulse=1, token_rate=1 / PERIOD, prefill_time=1e-6)
+    pumping = pumping.changed({"output_tokens": 200})
+    result = pdn.fix(tank(0.25, resistance=1e-3), pumping, using="cadence")
+    delay = result.settings["workload.token_delay"]
+    assert result.before < -0.3 and result.verdict == "pass" and 0.02 < delay / PERIOD < 0.1
+
+
+def test_firmware_takes_the_cheapest_knob():
+    settings = SMALL | {"board.rail.max_overshoot": "0.1 V", "workload.edge_time": "10 ns"}
+    result = pdn.fix("gpu-700w", "plain", settings=settings, using="firmware")
+    options = {option.remedy: option for option in result.options}
+    assert options.keys() == {"ramp", "stagger", "floor", "cadence"}
+    assert options["stagger"].margin > result.before + 5e-3 and not options["cadence"].passes
+    assert result.cost == min(option.cost for option in result.options if option.passes)
+    assert pdn.signoff("gpu-700w", "plain", settings=settings | result.settings).verdict == "pass"
+
+
+def test_with_no_fix_it_names_the_limit_and_writes_nothing(cli, tmp_path):
+    code, out, _ = cli("fix", "accelerator-ladder", "plain", "-o", "fixed.toml")
+    assert code == 1 and not (tmp_path / "fixed.toml").exists()
+    assert "static IR drop alone is 120.25 mV" in out and "regulator.series.resistance" in out
+    full = pdn.fix(tank(0.015, cost=1, sites=3), pulse(1e-9))
+    assert (full.verdict, full.cost) == ("fail", None)
+    assert "no more room in board.stage.0.shunt" in str(full) and "--using ramp" in str(full)
+
+
+def test_fix_refuses_to_overwrite_its_input_or_use_a_knob_that_is_not_there(cli, tmp_path):
+    (tmp_path / "board.toml").write_text(tank(0.015).to_toml())
+    for options, message in (
+        ("-o board.toml", "also an input"),
+        ("--using stagger", "does not apply"),
+        ("--using ramps", "did you mean ramp"),
+    ):
+        code, _, error = cli("fix", "board.toml", "plain", *options.split())
+        assert code == 2 and message in error
