@@ -44,7 +44,7 @@ def phase_table(run: "Signoff") -> list[tuple[str, ...]]:
 def remarks(run: "Signoff") -> list[str]:
     """Say what was solved, and how far it can be trusted."""
     lines = [
-        f"Solved {format_quantity(run.duration, 's')} and {run.edges:,} edges at"
+        f"Solved {format_quantity(run.duration, 's')} and {run.edges:,} edge{'s' * (run.edges != 1)} at"
         f" {run.die_nodes:,} die node{'s' * (run.die_nodes > 1)} with the {run.engine} engine.",
         f"Solver error {millivolts(run.error, 3)}, mesh error {millivolts(run.mesh_error, 3)}.",
     ]

@@ -24,9 +24,10 @@ def change_overview(change: "Change", figure: Figure) -> None:
     plot_change(change, panel["W"])
     change.after.plot(panel["A"]).set_title("After", loc="left")
     reach = max(abs(difference).max(), change.error)
-    scale = {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
-    draw_die(panel["D"], change.after.die().grid, difference, "Change in worst droop", "V", **scale)
-    panel["D"].set_title("After less before", loc="left")
+    one_way = difference.min() * difference.max() > 0
+    scale = {} if one_way else {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
+    draw_die(panel["D"], change.after.die().grid, difference, "", "V", **scale)
+    panel["D"].set_title("Change in the worst droop", loc="left")
 
 
 def plot_change(change: "Change", ax: Axes | None) -> Axes:

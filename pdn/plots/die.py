@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pdn.hardware.network import DieGrid
 
 _MOST_NAMES = 40
-_LETTER = 0.017, 0.036  # the room that a letter needs along and across, as a share of the die
+_LETTER = 0.054, 0.11  # inches that a letter needs, along its line and across it
 
 
 def draw_die(
@@ -39,7 +39,9 @@ def draw_die(
 
 def name_blocks(ax: Axes, die: "DieGrid", image: AxesImage) -> None:
     """Write each block's name in its corner, across or upward, where it has room."""
-    along, across = (share * max(die.width, die.height) for share in _LETTER)
+    box = ax.get_window_extent()
+    scale = ax.figure.dpi * max(die.width / box.width, die.height / box.height)  # m to an inch
+    along, across = (inches * scale for inches in _LETTER)
     for block in die.blocks if len(die.blocks) <= _MOST_NAMES else ():
         name = block.name.removeprefix(f"{die.name}.")
         room, length = (block.width, block.height), along * len(name)

@@ -133,7 +133,7 @@ def draw_range(ax: Axes, time: Floats, low: Floats, high: Floats) -> list[Artist
     line = partial(ax.plot, time, linewidth=1.3, scalex=False)
     return [
         ax.fill_between(time, low, high, color=style.DROOP, alpha=0.15, linewidth=0),
-        *line(high, color=style.OVERSHOOT, label="highest node"),
+        *line(high, color=style.OVERSHOOT, label="highest node", visible=bool((high > low).any())),
         *line(low, color=style.DROOP, label="lowest node"),
     ]
 

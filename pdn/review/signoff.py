@@ -14,7 +14,7 @@ from pdn.analysis.resonance.impedance import measure
 from pdn.analysis.resonance.impedance_result import Impedance
 from pdn.analysis.result import Signoff
 from pdn.errors import InputError
-from pdn.load.envelope import total
+from pdn.load.envelope import outline, total
 from pdn.review.chapters import Chapter
 from pdn.review.figures import WIDTH
 from pdn.review.player import player_data
@@ -53,6 +53,9 @@ def _timeline(run: Signoff, figure: Figure) -> None:
     above, below = figure.subplots(2, sharex=True)
     run.drive.load.plot(above).set_xlabel("")
     run.plot_timeline(below)
+    held = run.drive.load.duration, below.get_xlim()[1]  # while the last edge rings out
+    last = outline(run.drive.load, held[0] * (1 - 1e-9), held[0])[1][-1]
+    above.plot(held, [last, last], ":", color="0.5", scalex=False)
     below.locator_params("x", nbins=9)
 
 

@@ -66,7 +66,7 @@ class Change(Pictured):
         return runs | {"change": self.differences, "error": self.error, "settings": self.settings}
 
     def sections(self) -> list[Section]:
-        before, after, gain = self.before, self.after, self.differences["droop_margin"]
+        before, after = self.before, self.after
         figures = [(n.replace("_", " "), getattr(before, n), getattr(after, n)) for n in _FIGURES]
         was = {phase.name: phase.droop for phase in before.phases if len(before.phases) > 1}
         figures += [
@@ -81,9 +81,9 @@ class Change(Pictured):
         ]
         return [
             f"{before.verdict.upper()} to {after.verdict.upper()}: the droop margin"
-            f" {'rises' if gain >= 0 else 'falls'} by {millivolts(abs(gain))}, which is"
-            f" {'more than' if abs(gain) > self.error else 'within'} the errors of the two runs"
-            f" ({millivolts(self.error)}).",
+            f" {_moves(self.differences['droop_margin'])}, and the overshoot margin"
+            f" {_moves(self.differences['overshoot_margin'])}."
+            f" The errors of the two runs add up to {millivolts(self.error)}.",
             [("", "before", "after", "change"), *rows],
             [("input", "before", "after"), *keys[:_KEYS_SHOWN]]
             if keys
@@ -107,8 +107,14 @@ class Change(Pictured):
         return f"Change({self.before.verdict} to {self.after.verdict}, {droop})"
 
 
+def _moves(volts: float) -> str:
+    size = millivolts(abs(volts))
+    return "holds" if size == millivolts(0) else f"{'rises' if volts > 0 else 'falls'} by {size}"
+
+
 def _inputs(run: Signoff) -> dict[str, Any]:
     specs = {name: tomllib.loads(run.inputs[name]) for name in ("board", "workload")}
+    specs["board"].pop("description", None)
     # A spec file shows as the keys in it.
     files = {name: sha for name, sha in run.inputs["files"].items() if not name.endswith(".toml")}
     return dict(dotted(specs)) | {name: f"SHA-256 {sha[:8]}" for name, sha in files.items()}
