@@ -8,6 +8,8 @@ shares no stepping with ngspice. Dies and packages are meshed 4 x 4, and boards 
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import pdn
 from pdn.inference.spec import Workload
 from pdn.load.drive import Drive
@@ -39,7 +41,10 @@ def run():
     layers = (load.runs["repeat"] > 1).nonzero()[0][-1]
     first, last = load.run_start[layers : layers + 2]
     layer = (last - first) / load.runs["repeat"][layers]
-    release, _ = Drive.direct(load).edge_before(transition)  # a host gap separates the phases
+    # Light kernels and a host gap separate the phases: the release is prefill's last large fall.
+    time, amperes = Drive.direct(load).points(0, transition)
+    fall = -np.diff(amperes.sum(axis=1))
+    release = time[np.flatnonzero(fall > 0.9 * fall.max())[-1]]
     windows = {
         "worst droop and overshoot": (None, None),
         "prefill onset": (onset - 1e-6, onset + 4e-6),
