@@ -13,10 +13,11 @@ from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
 from pdn.analysis.remedies.limits import what_limits
 from pdn.analysis.remedies.result import Fix, Option
 from pdn.analysis.remedies.trials import Change, Trials
+from pdn.analysis.resonance.options import check_outputs
 from pdn.analysis.signoff import open_specs, signoff
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
-from pdn.files import check_output, replacing
+from pdn.files import replacing
 from pdn.hardware.spec import Board
 from pdn.progress import progress
 from pdn.text import files_read
@@ -57,8 +58,7 @@ def fix(
         waveform = workload.waveform(board.rail.voltage)
         firmware = knobs(board.network(), workload, waveform)
     read += [*board.files(), *workload.files()]
-    for path in filter(None, (output, save, plot)):
-        check_output(path, read)
+    check_outputs((output, save, plot), read)
     hardware = MoreCapacitors(board) if using == "capacitors" else None
     chosen = [knob for knob in firmware if using in ("firmware", knob.name)]
     if not hardware and not chosen:

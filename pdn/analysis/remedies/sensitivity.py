@@ -11,12 +11,12 @@ from pdn.analysis.provenance import provenance
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
+from pdn.analysis.resonance.options import check_outputs
 from pdn.analysis.rig import Judged, Rig
 from pdn.analysis.signoff import open_specs
 from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
 from pdn.display import Section
-from pdn.files import check_output
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.progress import progress
@@ -148,8 +148,7 @@ def sensitivity(
         board, workload = open_specs(board, workload, settings)
         waveform, rig = workload.waveform(board.rail.voltage), Rig.of(board)
     read += [*board.files(), *workload.files()]
-    for path in filter(None, (output, plot)):
-        check_output(path, read)
+    check_outputs((output, plot), read)
     total = len(design_keys(board, workload)) + 4
     with threadpool_limits(1, "blas"), progress("Solving changes", total) as advance:
         judged = rig.judge(waveform.load, replay=True)
@@ -182,7 +181,7 @@ def _scan(rig: Rig, workload: Workload, excerpt: Excerpt) -> tuple[float | None,
         tried[edge_time] = Edge(edge_time, found.verdict, *found.solved.margins.tolist())
         return found.verdict == "pass"
 
-    least = min(_FASTEST_ON_A_MESH if rig.coarse else _FASTEST_ON_A_LADDER, stated)
+    least = min(_FASTEST_ON_A_MESH if rig.network.dies[0].width else _FASTEST_ON_A_LADDER, stated)
     fastest = least_safe(passes, stated, least, slowest_edge(workload.load(voltage), stated))
     if fastest and excerpt.tokens and (whole := judged(fastest, Excerpt())).verdict != "pass":
         wider = Excerpt(tuple({*excerpt.tokens, *Excerpt.of(rig, whole.solved, 1.0).tokens}))

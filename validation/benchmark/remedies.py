@@ -1,0 +1,27 @@
+"""Corners, sensitivity and the cheapest fix."""
+
+from validation.benchmark.bench import Row
+
+WORKLOAD = "llama3-70b-chat"
+
+
+def run(bench):
+    signoff = bench.preset.seconds
+    fixed = bench.pdn("fix", "gpu-700w-lean", WORKLOAD, "-o", "fixed.toml", "--json", runs=1)
+    if bench.pdn("signoff", "fixed.toml", WORKLOAD, "--json", runs=1).json["verdict"] != "pass":
+        raise RuntimeError("the fixed board does not pass")
+    detail = f"{len(fixed.json['trials'])} trials in {fixed.seconds:.1f} s"
+    yield Row("Fixing the lean preset", fixed.seconds / signoff, " sign-offs", 20, detail=detail)
+
+    ranked = bench.pdn("sensitivity", "gpu-700w", WORKLOAD, "--json", runs=1)
+    detail = f"{len(ranked.json['slopes'])} keys and {len(ranked.json['edges'])} edge times"
+    yield Row("Sensitivity of the preset", ranked.seconds / signoff, " sign-offs", detail=detail)
+
+    # A folder for each run, so that neither resumes the other.
+    job = "corners", "gpu-700w", WORKLOAD, "--samples=100", "--set=board.die.mesh=32", "--json"
+    one, two = (bench.pdn(*job, f"--jobs={n}", f"--keep=kept{n}", runs=1) for n in (1, 2))
+    if one.json["cases"] != two.json["cases"]:
+        raise RuntimeError("one core and two disagree")
+    detail = f"die 32x32; {one.seconds:.1f} s and {two.seconds:.1f} s"
+    speed = one.seconds / two.seconds
+    yield Row("100 cases on two cores against one", speed, "x", at_least=1.7, detail=detail)
