@@ -24,7 +24,8 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", help="store the result as HDF5 or .csv")
     parser.add_argument("--waveform", metavar="FILE", help="save the worst load as a CSV workload")
     parser.add_argument("--plot", metavar="FILE", help="draw the bound and its waveform")
-    parser.add_argument("--tolerance", help="solver error (default 0.1mV)")
+    parser.add_argument("--tolerance", help="solver error (default 0.5mV)")
+    common.add_report(parser)
     common.add_set(parser)
     common.add_json(parser)
 

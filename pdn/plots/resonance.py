@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from pdn.arrays import Floats
 from pdn.plots import style
@@ -50,7 +50,8 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
             labelled.append(peak.frequency)
             text = f"{format_quantity(peak.frequency, 'Hz')}\nQ {peak.q:.2g}"
             place = peak.frequency, peak.impedance
-            ax.annotate(text, place, (0, 5), textcoords="offset points", ha="center", size="small")
+            label = ax.annotate(text, place, (0, 5), textcoords="offset points", ha="center")
+            label.set(size="small", bbox={"fc": "white", "lw": 0, "pad": 0.5})
     ax.margins(x=0, y=0.18)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], magnitude.diagonal(0, 1, 2).min() / 100))
     ax.legend(frameon=False, fontsize="small")
@@ -58,7 +59,8 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
     style.engineering(ax.xaxis, "Frequency", "Hz")
     style.engineering(ax.yaxis, "Impedance", _OHM)
     low, high = ax.get_ylim()
-    ax.yaxis.set_minor_formatter(EngFormatter(_OHM) if high < 10 * low else NullFormatter())
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.yaxis.set_minor_formatter(EngFormatter(_OHM) if high < 5 * low else NullFormatter())
     return ax
 
 
@@ -81,6 +83,8 @@ def sweep_overview(result: "Sweep", figure: Figure) -> None:
         plot_sweep(result, top)
         bottom.plot(*_columns(result, "rate", "build_up"), color=style.COLOURS[2])
         bottom.axhline(1, color=_GREY, linewidth=0.6)
+        bottom.update_datalim([(result.points[0].rate, 0.5), (result.points[0].rate, 1.5)])
+        bottom.autoscale()
         bottom.set_ylabel("Build-up")
         _rate_axis(result, bottom)
         _shade(result, bottom)
@@ -91,6 +95,7 @@ def plot_sweep(result: "Sweep", ax: Axes | None = None) -> Axes:
     ax, (rate, droop, overshoot) = style.axes(ax), _columns(result, "rate", "droop", "overshoot")
     ax.plot(rate, droop, color=style.DROOP, label="droop")
     ax.plot(rate, overshoot, color=style.OVERSHOOT, label="overshoot")
+    ax.axhline(0, color=_GREY, linewidth=0.6)
     # A limit far above a test load's droop would flatten the curves.
     near = result.max_droop < 4 * droop.max() and not result.limit_load_line
     for limit, colour in ((result.max_droop, style.DROOP), (result.max_overshoot, style.OVERSHOOT)):

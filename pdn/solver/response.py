@@ -107,7 +107,7 @@ def mismatch(impedance: Complexes, other: Complexes) -> Floats:
     return np.asarray((abs(impedance - other) / size).max(axis=(1, 2)))
 
 
-def _prominent(curve: Floats) -> Ints:
+def _prominent(curve: Array) -> Ints:
     tops = []
     for top in np.flatnonzero((curve[1:-1] > curve[:-2]) & (curve[1:-1] >= curve[2:])) + 1:
         sides = curve[top::-1], curve[top:]

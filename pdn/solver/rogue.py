@@ -19,7 +19,8 @@ from pdn.solver.reduce import Model
 MAX_VALUES = 2**25  # times, by modes or by pairs of ports
 _GRID_ERROR = 5e-4  # of the answer, for the last halving of the time steps
 _NODE_ERROR = 2e-3  # of the answer; a node is passed over if it cannot be worse by this much
-_CAPPED_SOLVES = 12
+_CAPPED_SOLVES = 12  # past this many, nodes are bounded by the prices at hand
+_CLIMB = 16
 
 
 class Limits(NamedTuple):
@@ -99,7 +100,8 @@ class _Spacing:
                 f"the board rings for so long that the worst case is over the limit of"
                 f" {self._most:,} time steps; give its parts their resistance"
             )
-        return np.interp(np.linspace(0, self._effort[-1], count + 1), self._effort, self._ago)
+        even = np.linspace(0, self._effort[-1], count + 1)
+        return np.asarray(np.interp(even, self._effort, self._ago))
 
 
 class _Programme:
@@ -119,7 +121,7 @@ class _Programme:
 
     def relaxed(self, node: int) -> float:
         """Return a node's worst with no cap."""
-        return self._floor[node] + self._priced(self._weight(node), self._prices[0])[0]
+        return float(self._floor[node] + self._priced(self._weight(node), self._prices[0])[0])
 
     def size(self, node: int) -> float:
         """Return a voltage to judge errors by: a node's own worst, unless that is near zero."""
@@ -127,8 +129,8 @@ class _Programme:
 
     def climb(self, node: int) -> int:
         """Go from the worst load for a node to the worst node for that load, and on to the top."""
-        visited = set()
-        while node not in visited and len(visited) < (2 if self.limits.capped else 16):
+        visited = set[int]()
+        while node not in visited and len(visited) < (2 if self.limits.capped else _CLIMB):
             visited.add(node)
             self._solve(node)
             node = self.node

@@ -119,6 +119,14 @@ def test_the_tiled_example_fails_only_at_a_cadence():
     assert run.droop_margin < -run.error and run.droop == pytest.approx(worst.droop, abs=1e-3)
 
 
+def test_a_recording_repeats_as_one_token():
+    recording = [0, 1e-11, 5e-7, 5.0001e-7, 1e-6], [0, 1, 1, 0, 0]
+    (point,) = pdn.sweep(tank(), recording, token_rate=2e6).points
+    (square,) = pdn.sweep(tank(), burst_rate=2e6, **SQUARE).points
+    assert point.droop == pytest.approx(square.droop, rel=1e-3)
+    assert point.build_up == pytest.approx(square.build_up, rel=1e-3)
+
+
 def test_varying_the_gap_keeps_the_pulse():
     workload, width = pulses(), 0.37e-4
     result = pdn.sweep(tank(1e-3, 1e-9, 1e-3), workload, token_rate=[1e3, 1e5], vary="gap")

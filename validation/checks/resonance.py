@@ -4,8 +4,8 @@ Impedance is that of `gpu-700w` on a small mesh, regulator loop included, agains
 analysis from 100 Hz to 2 GHz; each row gives the frequency that differs most. Steady state is
 compared with sign-off of the same token, played from DC until it has settled. The bounds are
 compared with the figures under "Lumped ladders", and with the closed form for a parallel R-L-C tank
-of peak impedance R, whose worst swing is the total variation of its step response. The waveform that
-`pdn worst-case` saves is then replayed by sign-off.
+of peak impedance R, whose worst swing is the total variation of its step response. The waveform
+that `pdn worst-case` saves is then replayed by sign-off.
 """
 
 import numpy as np

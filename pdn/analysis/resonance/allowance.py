@@ -37,7 +37,7 @@ class Allowance:
         drawn: Table = {TOTAL: np.array([0.0, self.high is not None, 0.0])}
         if load:
             drawn = dict(zip(load.channels, np.transpose(Drive.direct(load).limits), strict=True))
-        table = self._with_totals(self._by_block(network, drawn))
+        table = self._with_totals(self._by_block(network, drawn) if load or self.blocks else drawn)
         for name, given in self.blocks.items():
             own = self._by_block(network, {name.casefold(): _ends(name, given)})
             if unknown := own.keys() - table.keys() if self.together or not network.blocks else ():
@@ -66,7 +66,7 @@ class Allowance:
             parts = {network.blocks[n].name: shares[n] for n in np.flatnonzero(shares)}
             # A block that bears the name of a kind cannot be loaded alone.
             apart = all(np.count_nonzero(block_shares(network, name)) == 1 for name in parts)
-            if self.together or not (parts and apart):
+            if not (parts and apart) or self.together:
                 parts = {channel.casefold(): 1.0}
             for name, share in parts.items():
                 table[name] = table.get(name, 0) + share * row

@@ -28,7 +28,7 @@ def anatomy(circuit: Circuit, frequency: float, injected: Floats, voltage: Compl
 
     lost = by_part(circuit.resistance)
     if "regulator" in lost:  # a loop absorbs whatever the load gives and the resistors do not take
-        lost["regulator"] += (injected @ voltage).real - sum(lost.values())
+        lost["regulator"] += float((injected @ voltage).real) - sum(lost.values())
     return Anatomy(*map(_shares, (by_part(circuit.elastance), by_part(circuit.inductance), lost)))
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdn.errors import InputError
+from pdn.arrays import Array
 from pdn.inference.spec import Workload
+from pdn.load.compose import only
 from pdn.load.program import RUN, TOTAL, Activity, Burst, Load
 
 
@@ -43,7 +44,10 @@ def token_stream(workload: Workload, voltage: float, vary: str, duty: float | No
             return replace(
                 token, length=np.where(np.arange(length.size) == gap, 1 / rate - busy, length)
             )
-        return replace(token, length=length / (rate * shortest))
+        stretched = length / (rate * shortest)
+        # Unequal ramps that overlapped would take the current outside its range.
+        ramp = np.minimum(token.ramp, stretched) if np.ptp(token.ramp) else token.ramp
+        return replace(token, length=stretched, ramp=ramp)
 
     fastest = 1 / (shortest if duty or vary == "gap" else shortest - workload.token_delay)
     return Cadence(at, _token_periods, float(fastest) if workload.model or vary == "gap" else None)
@@ -72,6 +76,8 @@ def tile_bursts(
 def in_isolation(load: Load, rest: float) -> Load:
     """Play each kernel once, with one burst at most, and `rest` seconds of idle after each."""
     idle, steady = _gap_row(load), len(load.activities)
+    if not any(activity.kernel for activity in load.activities):  # it is all one pulse
+        return replace(load, length=load.length + rest * (np.arange(load.length.size) == idle))
     steps = []
     for row, (length, activity) in enumerate(zip(load.length, load.activity, strict=True)):
         if load.activities[activity].kernel:
@@ -96,10 +102,12 @@ def in_isolation(load: Load, rest: float) -> Load:
 
 
 def _steady_token(workload: Workload, voltage: float) -> Load:
-    try:
-        return replace(workload.token(voltage), jitter=0.0, variation=0.0)
-    except InputError as error:
-        raise InputError(f"{error}, or leave the workload out and sweep a square load") from None
+    """Return one decode token or, for a recording, all of it."""
+    if workload.model or workload.plain:
+        token = workload.token(voltage)
+    else:
+        token = only(load := workload.load(voltage), load.runs)
+    return replace(token, jitter=0.0, variation=0.0)
 
 
 def _gap_row(load: Load) -> int:
@@ -118,5 +126,5 @@ def _token_periods(load: Load) -> dict[str, float]:
     return periods
 
 
-def _one_run(steps: int) -> np.ndarray:
+def _one_run(steps: int) -> Array:
     return np.array([(0, steps, 1, 0, -1, -1)], dtype=RUN)

@@ -156,6 +156,8 @@ def _check_choices(
         raise InputError(
             "vary: gap sets the duty of a token; use it with --token-rate and no --duty"
         )
+    if spec and not (spec.model or spec.plain) and (vary == "gap" or "duty" in row):
+        raise InputError(f"{spec.name}: a recording has no idle gap to set; drop --duty and --vary")
     if spec and (low or high):
         raise InputError("low, high: these make a square load; drop them, or drop the workload")
     if not spec and (tokens or "batch" in row):
@@ -187,6 +189,8 @@ def _assumed(spec: Workload | None, tokens: bool) -> list[str]:
     notes = []
     if spec and (spec.jitter or spec.variation):
         notes.append("jitter and variation do not repeat, and are left out; sign-off includes them")
+    if spec and not (spec.model or spec.plain):
+        notes.append("the whole recording is taken as one token")
     if spec and not (tokens or spec.burst):
         notes.append(
             f"the workload has no [burst], so bursts swing {DEPTH:.0%} of a kernel's current"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-RESONANT = 1.1  # the build-up above which a rate is one to avoid
+RESONANT = 1.15  # the build-up above which a rate is one to avoid
 AGAINST = {"duty": "", "edge": "s", "batch": ""}  # a map's second axis, and its unit
 
 

@@ -53,7 +53,8 @@ def worst_case(
     board, workload, settings, tolerance
         As for `signoff`. Each block's limits come from the workload, unless given.
     low, high
-        The least and the most current of all blocks, in amperes, shared among them.
+        The least and the most current of all blocks, in amperes. With no workload and no
+        `limits`, the whole die moves as one.
     edge
         The shortest time in which a block can cross its range, in seconds. It is a slew limit.
     limits
@@ -155,11 +156,13 @@ def _single_step(linear: Linear, model: Model, limits: Limits) -> Floats:
     """Return the extremes when every block rises at once, settles, and falls at once."""
     span, drive = limits.high - limits.low, linear.problem.drive
     share = min((limits.cap - limits.low.sum()) / span.sum(), 1)
-    edge, top = share * limits.edges.max(), limits.low + share * span
-    step = Load.from_points([0, 1, 2], [limits.low, top, limits.low], drive.load.channels)
-    step = replace(
-        step, ramp=np.full(2, edge), length=np.full(2, edge + March(model, drive).memory)
-    )
+    corners = share * np.unique(limits.edges.astype(np.float32)).astype(float)  # merges rounding
+    rise = np.minimum(np.outer(corners, limits.slew), share * span)
+    levels = limits.low + np.vstack([0 * span, rise, rise[-1] - rise])
+    step = Load.from_points(np.arange(len(levels)), levels, drive.load.channels)
+    ramp = np.diff(corners, prepend=0)
+    length = ramp + (corners == corners[-1]) * March(model, drive).memory
+    step = replace(step, ramp=np.tile(ramp, 2), length=np.tile(length, 2))
     return Periodic(model, linear.tolerance).once(replace(drive, load=step))
 
 

@@ -126,7 +126,7 @@ class WorstCase(Arrayed):
                 " may then do worse than this. Replay the waveform with pdn signoff."
             )
         elif least > self.error:
-            outcome = "No load within these limits can break the rail's limits."
+            outcome = "On this mesh, no load within these limits can break the rail's limits."
         else:
             outcome = "A load within these limits can break the rail's limits."
         return [
