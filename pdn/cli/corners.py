@@ -47,6 +47,7 @@ def run(args: Namespace) -> int:
         args.workload,
         vary={key: _values(key, text) for key, text in vary.items()},
         spread=_pairs(args.spread, "--spread", "board.die.decap=10%"),
+        settings=common.settings(args),
         **common.picked(args, "corners samples seed jobs scheduler keep tolerance output plot"),
     )
     common.show(result, args)

@@ -29,6 +29,7 @@ def run(args: Namespace) -> int:
     result = pdn.fix(
         args.board,
         args.workload,
+        settings=common.settings(args),
         **common.picked(args, "using output save plot"),
     )
     common.show(result, args)

@@ -21,6 +21,7 @@ def run(args: Namespace) -> int:
     result = pdn.sensitivity(
         args.board,
         args.workload,
+        settings=common.settings(args),
         **common.picked(args, "output plot"),
     )
     common.show(result, args)

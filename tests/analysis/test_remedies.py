@@ -199,3 +199,10 @@ def test_fix_refuses_to_overwrite_its_input_or_use_a_knob_that_is_not_there(cli,
     ):
         code, _, error = cli("fix", "board.toml", "plain", *options.split())
         assert code == 2 and message in error
+
+
+@pytest.mark.parametrize("command", ["corners", "sensitivity", "fix"])
+def test_each_command_honours_set(cli, command, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    out = cli(command, "accelerator-ladder", "plain", "--set=board.rail.max_droop=1V", "--json")[1]
+    assert json.loads(out)["verdict"] == "pass"

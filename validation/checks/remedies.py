@@ -2,7 +2,7 @@
 
 Each slope is compared with a central difference of two whole sign-offs, 1% either way at a
 tolerance of 10 uV, on a small mesh of `gpu-700w` under 15 ns edges. The cost of a fix is compared
-with the first pass among every allowed change, taken in order of cost, on a ladder with three banks.
+with the first pass among all allowed changes, in order of cost, on a ladder with three banks.
 """
 
 from itertools import product
