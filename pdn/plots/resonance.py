@@ -54,7 +54,7 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
             label.set(size="small", bbox={"fc": "white", "lw": 0, "pad": 0.5})
     ax.margins(x=0, y=0.18)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], magnitude.diagonal(0, 1, 2).min() / 100))
-    ax.legend(frameon=False, fontsize="small")
+    _legend(ax)
     ax.set_title(style.literal(f"Impedance of {result.board}"), loc="left")
     style.engineering(ax.xaxis, "Frequency", "Hz")
     style.engineering(ax.yaxis, "Impedance", _OHM)
@@ -185,7 +185,7 @@ def plot_wave(result: "WorstCase", overshoot: bool, ax: Axes | None = None) -> A
     ax.plot(left, -result.node_droop[shown, int(overshoot)], color=colour, linewidth=1)
     ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(result.edge_time)))
     ax.set(xlim=(left[0], 0), zorder=1, facecolor="none")
-    ax.xaxis.get_major_locator().set_params(numticks=5)
+    ax.locator_params("x", numticks=5)
     style.engineering(
         ax.xaxis, f"Time before the worst {'overshoot' if overshoot else 'droop'}", "s"
     )
@@ -207,7 +207,7 @@ def _cell_ends(rate: Floats) -> Floats:
 
 
 def _stretches(ends: Floats, marked: Floats) -> Floats:
-    return ends[np.flatnonzero(np.diff(np.r_[False, marked, False]))].reshape(-1, 2)
+    return np.asarray(ends[np.flatnonzero(np.diff(np.r_[False, marked, False]))]).reshape(-1, 2)
 
 
 def _shade(result: "Sweep", ax: Axes) -> None:

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from pdn.analysis.points import read_point
 from pdn.analysis.problem import block_shares
-from pdn.analysis.provenance import provenance
 from pdn.analysis.resonance import options
 from pdn.analysis.resonance.anatomy import anatomy
 from pdn.analysis.resonance.impedance_result import Impedance, Outline, Resonance, check_suffix
@@ -64,10 +63,9 @@ def impedance(
     with files_read() as read:
         spec, _ = options.open_inputs(board, None, settings)
         network = spec.network()
-    options.check_outputs((output, plot), [*read, *spec.files()])
+    inputs = options.checked_inputs((output, plot), read, spec, None)
     check_suffix(output or "", len(names))
     ports = np.column_stack([_port(network, name) for name in names])
-    inputs = provenance([*read, *spec.files()], board=spec)
     system = System(network.circuit, sparse.csc_array(ports), network.die_nodes)
     result = measure(
         system, names, network.dies, hertz, board=spec.name, target=corners, inputs=inputs
@@ -90,7 +88,7 @@ def measure(
             error = max(error, *mismatch(exact[None], response.at(np.array([centre]))))
             parts = anatomy(circuit, centre, ports[:, port], own)
             peaks.append(Resonance(name, centre, float(abs(exact[port, port])), q, *parts))
-            shapes.append(abs(own[None, system.probes]))
+            shapes.append(np.abs(own[None, system.probes]))
     matrix = response.at(hertz)
     return Impedance(
         ports=names,
@@ -110,6 +108,7 @@ def _corners(target: Any) -> tuple[tuple[float, float], ...]:
     """Return the target's corners, as hertz and ohms."""
     if target is None:
         return ()
+    pairs: list[tuple[Any, Any]]
     if isinstance(target, str) and "=" in target:
         pairs = [corner.partition("=")[::2] for corner in target.split(",")]
     else:

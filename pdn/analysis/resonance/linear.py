@@ -71,8 +71,9 @@ class Linear:
         """The volts worth telling apart. The error is only a bound, and can be far above this."""
         return self.tolerance / (1 - MODEL_SHARE)
 
-    def figures(self, extremes: list[Floats]) -> list[float]:
+    def figures(self, extremes: list[Floats]) -> tuple[float, float, float, float]:
         """Return droop, overshoot and their margins, from each model's largest v and largest -v."""
         network = self.problem.network
         plain, judged = (extremes[k] + network.offset * np.array([-1, 1]) for k in (0, -1))
-        return [*plain.tolist(), *([network.max_droop, network.max_overshoot] - judged).tolist()]
+        margins = [network.max_droop, network.max_overshoot] - judged
+        return float(plain[0]), float(plain[1]), float(margins[0]), float(margins[1])

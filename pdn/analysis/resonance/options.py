@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from pdn.analysis.provenance import provenance
 from pdn.analysis.signoff import open_specs
 from pdn.arrays import Floats
 from pdn.errors import InputError
@@ -58,6 +59,16 @@ def open_inputs(
     if workload is None:
         return Board.open(board, *split_settings(settings, "board")), None
     return open_specs(board, workload, settings)
+
+
+def checked_inputs(
+    outputs: Iterable[str | Path | None], read: list[Path], board: Board, workload: Workload | None
+) -> dict[str, Any]:
+    """Refuse outputs that cannot be written, and return the record of what goes into them."""
+    specs = {"board": board} | ({"workload": workload} if workload else {})
+    read = [*read, *(path for spec in specs.values() for path in spec.files())]
+    check_outputs(outputs, read)
+    return provenance(read, **specs)
 
 
 def check_outputs(outputs: Iterable[str | Path | None], read: Iterable[Path]) -> None:

@@ -96,7 +96,7 @@ class Scanner:
         if added.max(initial=0) <= self.linear.resolution:
             return None
         which, mode = np.unravel_index(added.argmax(), added.shape)
-        harmonic = round(turned[which, mode].imag / (2 * np.pi))
+        harmonic = round(float(turned[which, mode].imag) / (2 * np.pi))
         return Crossing(names[which], harmonic, complex(self._poles[mode]))
 
     def ringing(self, load: Load) -> Complexes:
@@ -124,7 +124,7 @@ class Scanner:
         periods = np.array([list(cadence.periods(load).values()) for load in loads]).T
         strength, q = np.max([self._strength(load) for load in loads], axis=0), quality(self._poles)
         narrow = 4 * q * np.diff(np.log(rates)).max(initial=0) > 1
-        found = {}
+        found: dict[tuple[complex, float], tuple[float, float]] = {}
         for pole, volts in zip(self._poles[narrow], strength[narrow], strict=True):
             ring = 2 * np.pi / pole.imag
             longest = (

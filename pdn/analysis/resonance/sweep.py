@@ -10,7 +10,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pdn.analysis.problem import Problem
-from pdn.analysis.provenance import provenance
 from pdn.analysis.resonance import options
 from pdn.analysis.resonance.cadence import Cadence, square_wave, tile_bursts, token_stream
 from pdn.analysis.resonance.linear import Linear
@@ -96,9 +95,7 @@ def sweep(
             voltage, name = board_spec.rail.voltage, spec.name
             cadences = [_cadence(spec, voltage, tokens, vary, row) for row in rows]
         problem = Problem.of(board_spec.network(), cadences[0].at(rates[0]))
-    specs = {"board": board_spec} | ({"workload": spec} if spec else {})
-    read += [path for each in specs.values() for path in each.files()]
-    options.check_outputs((output, plot), read)
+    inputs = options.checked_inputs((output, plot), read, board_spec, spec)
 
     found, bands, notes = list[Point](), list[Band](), [*problem.notes, *_assumed(spec, tokens)]
     with threadpool_limits(1, "blas"), progress("Sweeping", len(rows)) as advance:
@@ -126,7 +123,7 @@ def sweep(
         limit_load_line=network.limit_load_line,
         error=scanner.linear.error,
         notes=tuple(dict.fromkeys(notes)),
-        inputs=provenance(read, **specs),
+        inputs=inputs,
     )
     result.write(output, plot)
     return result

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from pdn.analysis.problem import Problem
-from pdn.analysis.provenance import provenance
 from pdn.analysis.regulation import always_linear, within_limits
 from pdn.analysis.resonance import options
 from pdn.analysis.resonance.allowance import Allowance
@@ -69,54 +68,26 @@ def worst_case(
     tolerance = checked_tolerance(tolerance)
     with files_read() as read:
         board_spec, spec = options.open_inputs(board, workload, settings)
-        network, load = board_spec.network(), spec.load(board_spec.rail.voltage) if spec else None
-    specs = {"board": board_spec} | ({"workload": spec} if spec else {})
-    read += [path for each in specs.values() for path in each.files()]
-    options.check_outputs((output, waveform, plot), read)
+        network, own = (
+            board_spec.network(),
+            spec.waveform(board_spec.rail.voltage) if spec else None,
+        )
+    inputs = options.checked_inputs((output, waveform, plot), read, board_spec, spec)
+    load = own.load if own else None
     names, allowed = Allowance(low, high, edge, limits or {}, cap, together).on(network, load)
     problem = Problem.of(network, Load.from_points([0, 1], allowed[:2], names))
-
-    with second_core() as background, progress("Searching", 3) as advance:
-        own = load and background.start(
-            Solved.of, Problem.of(network, load), tolerance, "auto", 1, background.check
-        )
-        linear = Linear.of(problem, allowed[:3], 0.0, tolerance)
-        advance(1)
-        pending = [
-            background.start(worst_wave, model, allowed, -1, background.check)
-            for model in linear.models
-        ]
-        droops = [worst_wave(model, allowed, 1) for model in linear.models]
-        advance(1)
-        waves = [(droop, other.result()) for droop, other in zip(droops, pending, strict=True)]
-        bounded = _stays_linear(linear, allowed)
-
-        def figures(name: str, extremes: list[Floats]) -> Figures:
-            return Figures(name, *linear.figures(extremes))
-
-        ladder = [
-            figures("static drop", [_static(model, allowed) for model in linear.models]),
-            figures("single step", [_single_step(linear, m, allowed) for m in linear.models]),
-        ]
-        if own:
-            solved = own.result()
-            ladder.append(
-                Figures("this workload", *np.r_[solved.extremes, solved.margins].tolist())
-            )
-        ladder.append(figures("worst case", [np.array([w.bound for w in pair]) for pair in waves]))
-
+    linear, waves, figures = _solve(problem, allowed, load, tolerance)
     time, current, ends = _joined([wave for pair in waves for wave in pair], allowed)
-    model = linear.models[0]
-    states = March(model, replace(problem.drive, load=Load.from_points(time, current, names))).at(
-        time
-    )
+    model, rogue = linear.models[0], Load.from_points(time, current, names)
+    states = March(model, replace(problem.drive, load=rogue)).at(time)
     seen = replace(model, basis=model.basis[[wave.node for wave in waves[0]]])
+    reached = linear.figures([np.array([wave.reached for wave in pair]) for pair in waves])
     result = WorstCase(
         board=board_spec.name,
         workload=spec.name if spec else None,
-        figures=tuple(ladder),
-        reached=figures("waveform", [np.array([w.reached for w in pair]) for pair in waves]),
-        linear=bounded,
+        figures=figures,
+        reached=Figures("waveform", *reached),
+        linear=_stays_linear(linear, allowed),
         error=linear.error,
         edge_time=float(allowed.edges.min()),
         cap=allowed.cap if allowed.capped else None,
@@ -125,8 +96,8 @@ def worst_case(
         limit_load_line=network.limit_load_line,
         droop_time=ends[0],
         overshoot_time=ends[1],
-        notes=problem.notes,
-        inputs=provenance(read, **specs),
+        notes=(*(own.notes if own else ()), *problem.notes),
+        inputs=inputs,
         channel=np.array(names),
         low=allowed.low,
         high=allowed.high,
@@ -138,6 +109,34 @@ def worst_case(
     if waveform:
         result.save_waveform(waveform)
     return result
+
+
+def _solve(
+    problem: Problem, limits: Limits, load: Load | None, tolerance: float
+) -> tuple[Linear, list[tuple[Wave, Wave]], tuple[Figures, ...]]:
+    """Return the model, the droop and overshoot waves of each of its forms, and the figures."""
+    with second_core() as background, progress("Searching", 2) as advance:
+        check = background.check
+        own = load and background.start(
+            Solved.of, Problem.of(problem.network, load), tolerance, "auto", 1, check
+        )
+        linear = Linear.of(problem, limits[:3], 0.0, tolerance)
+        advance(1)
+        models = linear.models
+        pending = [background.start(worst_wave, model, limits, -1, check) for model in models]
+        waves = [
+            (worst_wave(m, limits, 1), p.result()) for m, p in zip(models, pending, strict=True)
+        ]
+        rows = {
+            "static drop": linear.figures([_static(model, limits) for model in models]),
+            "single step": linear.figures(
+                [_single_step(linear, model, limits) for model in models]
+            ),
+        }
+        if own:
+            rows["this workload"] = np.r_[own.result().extremes, own.result().margins].tolist()
+    rows["worst case"] = linear.figures([np.array([w.bound for w in pair]) for pair in waves])
+    return linear, waves, tuple(Figures(name, *row) for name, row in rows.items())
 
 
 def _static(model: Model, limits: Limits) -> Floats:
