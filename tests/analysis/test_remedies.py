@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pdn
+from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.search import CountSearch
 from pdn.analysis.remedies.threshold import least_safe
 from pdn.analysis.rig import Rig
@@ -88,6 +89,19 @@ def test_the_sensitivity_command_ranks_every_kind_of_part(cli):
 def test_a_recording_has_slopes_but_no_edge_to_scan():
     result = pdn.sensitivity(tank(0.05), (np.array([0, 1e-9, 1e-6]), np.array([0, 1, 1.0])))
     assert result.slopes and not result.edges and "its own edges" in str(result)
+
+
+def test_an_excerpt_keeps_a_recordings_worst_moments_unless_they_take_long_to_build():
+    time = np.arange(20_000) * PERIOD / 20
+    noisy = np.random.default_rng(0).random(time.size)
+    noisy[15_000:15_010] += 3
+    pumping = np.sin(2 * np.pi * time / PERIOD)
+    for amperes, resistance, shortens in (noisy, 1e-2, True), (pumping, 1e-5, False):
+        rig, load = Rig.of(tank(1, resistance)), pdn.Load.from_points(time, amperes)
+        whole = rig.solve(load)
+        part = Excerpt.of(rig, load, whole, 1e-4).cut(load)
+        assert (part.steps < load.steps / 4) == shortens
+        assert rig.solve(part).extremes == pytest.approx(whole.extremes, abs=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -92,7 +92,7 @@ class Plan:
             workload += f" #{cell.workload + 1}"
         varied = (f"{key.partition('.')[2]}={value}" for key, value in cell.varied.items())
         words = [workload if len(self.workloads) > 1 else "", cell.corner, *varied]
-        return ", ".join(filter(None, words)) or "nominal"
+        return ", ".join(filter(None, words)) or ("Monte Carlo" if cell.sample else "nominal")
 
     def identity(self, cell: Cell, root: str) -> str:
         """Equal for cells that have the same "board", or the same "workload"."""

@@ -24,6 +24,7 @@ from pdn.text import files_read
 from pdn.units import format_quantity
 
 REMEDIES = "capacitors", "firmware", *KNOBS
+_COSTLY_ERROR = 0.02  # of the limit
 _USUAL_WORK = 10  # real solves, for the progress bar
 
 
@@ -85,6 +86,10 @@ def fix(
     run = None if stuck else signoff(board, workload, settings=changes)
     fixed = bool(run and run.verdict == "pass")
     notes = [*(run or waveform).notes, *(hardware.notes if hardware and options else ())]
+    if best and run and run.mesh_error > _COSTLY_ERROR * trials.limit:
+        notes.append(
+            "the fix also has to cover the mesh error; a finer mesh may give a cheaper one"
+        )
     if trials.slower - {0}:
         notes.append("a slower edge is worse than the stated one, and a fix must pass there too")
     result = Fix(

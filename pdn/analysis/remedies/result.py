@@ -8,7 +8,7 @@ from pdn.analysis.remedies.trials import Trial
 from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
 from pdn.display import Section
-from pdn.units import millivolts
+from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,7 +105,10 @@ class Fix(Tabulated):
 def _price(option: Option) -> str:
     if option.remedy == "capacitors":
         return f"{option.cost:,.10g}"
-    return f"{option.throughput_cost:.1%} throughput, {option.energy_cost:.1%} energy"
+    lost, added = (
+        format_quantity(100 * c, "", 2) for c in (option.throughput_cost, option.energy_cost)
+    )
+    return f"{lost}% throughput, {added}% energy"
 
 
 def _margin(volts: float | None, exact: bool) -> str:

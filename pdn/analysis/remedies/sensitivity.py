@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pdn.analysis.provenance import provenance
@@ -12,13 +13,14 @@ from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
 from pdn.analysis.resonance.options import check_outputs
-from pdn.analysis.rig import Judged, Rig
+from pdn.analysis.rig import Rig
 from pdn.analysis.signoff import open_specs
 from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
 from pdn.display import Section
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
+from pdn.load.program import Load
 from pdn.progress import progress
 from pdn.text import files_read
 from pdn.units import format_quantity, millivolts
@@ -152,7 +154,7 @@ def sensitivity(
     total = len(design_keys(board, workload)) + 4
     with threadpool_limits(1, "blas"), progress("Solving changes", total) as advance:
         judged = rig.judge(waveform.load, replay=True)
-        excerpt = Excerpt.of(rig, judged.solved, rig.tolerance / 2)
+        excerpt = Excerpt.of(rig, waveform.load, judged.solved, rig.tolerance / 2)
         advance(1)
         ranked = slopes(board, workload, excerpt, judged.solved, advance)
         fastest, edges = _scan(rig, workload, excerpt) if workload.edge_time else (None, ())
@@ -173,17 +175,17 @@ def _scan(rig: Rig, workload: Workload, excerpt: Excerpt) -> tuple[float | None,
     stated, voltage, tried = workload.edge_time, rig.network.voltage, {}
     assert stated
 
-    def judged(edge_time: float, part: Excerpt) -> Judged:
-        return rig.judge(part.cut(workload.changed({"edge_time": edge_time}).load(voltage)))
+    def load_at(edge_time: float) -> Load:
+        return workload.changed({"edge_time": edge_time}).load(voltage)
 
     def passes(edge_time: float) -> bool:
-        found = judged(edge_time, excerpt)
+        found = rig.judge(excerpt.cut(load_at(edge_time)))
         tried[edge_time] = Edge(edge_time, found.verdict, *found.solved.margins.tolist())
         return found.verdict == "pass"
 
     least = min(_FASTEST_ON_A_MESH if rig.network.dies[0].width else _FASTEST_ON_A_LADDER, stated)
-    fastest = least_safe(passes, stated, least, slowest_edge(workload.load(voltage), stated))
-    if fastest and excerpt.tokens and (whole := judged(fastest, Excerpt())).verdict != "pass":
-        wider = Excerpt(tuple({*excerpt.tokens, *Excerpt.of(rig, whole.solved, 1.0).tokens}))
-        return _scan(rig, workload, wider if set(wider.tokens) > set(excerpt.tokens) else Excerpt())
+    fastest = least_safe(passes, stated, least, slowest_edge(load_at(stated), stated))
+    if fastest and excerpt.places and (whole := rig.judge(load_at(fastest))).verdict != "pass":
+        more = Excerpt.of(rig, load_at(fastest), whole.solved, np.inf).places - excerpt.places
+        return _scan(rig, workload, Excerpt(excerpt.places | more) if more else Excerpt())
     return fastest, tuple(edge for _, edge in sorted(tried.items()))

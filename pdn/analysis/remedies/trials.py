@@ -126,9 +126,10 @@ class Trials:
 
     def _solve_real(self, change: Change) -> Floats:
         rig, workload = self._rig(change, real=True)
-        judged = rig.judge(workload.load(rig.network.voltage), replay=True)
+        load = workload.load(rig.network.voltage)
+        judged = rig.judge(load, replay=True)
         if not change:
-            self.excerpt = Excerpt.of(rig, judged.solved, _ROUGH_EXCERPT * self.limit)
+            self.excerpt = Excerpt.of(rig, load, judged.solved, _ROUGH_EXCERPT * self.limit)
         if judged.verdict != "pass" or not workload.edge_time:
             return judged.slack
         octave = np.array([rig.solve(self._load(workload, s)).margins for s in range(OCTAVE)])
