@@ -203,7 +203,7 @@ def _columns(result: "Sweep", *names: str) -> Floats:
 
 
 def _cell_ends(rate: Floats) -> Floats:
-    return np.r_[rate[0] * 0.999, np.sqrt(rate[1:] * rate[:-1]), rate[-1] * 1.001]
+    return np.concatenate([rate[:1] * 0.999, np.sqrt(rate[1:] * rate[:-1]), rate[-1:] * 1.001])
 
 
 def _stretches(ends: Floats, marked: Floats) -> Floats:
