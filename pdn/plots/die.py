@@ -45,7 +45,7 @@ def name_blocks(ax: Axes, die: "DieGrid", image: AxesImage) -> None:
     for block in die.blocks if len(die.blocks) <= _MOST_NAMES else ():
         name = block.name.removeprefix(f"{die.name}.")
         room, length = (block.width, block.height), along * len(name)
-        upward = room[0] < length
+        upward = bool(room[0] < length)
         if room[upward] < length or room[not upward] < across:
             continue
         corner = block.x + across / 4, block.y + across / 5
