@@ -142,7 +142,7 @@ def board(
     steady = operating_point(network.circuit, network.uniform_map)
     return BoardTotals(
         spec,
-        _parts(network.circuit, steady),
+        _parts(spec, network.circuit, steady),
         float(steady.voltage[network.die_nodes].max()),
         network.circuit.unknowns,
         len(network.blocks),
@@ -151,13 +151,21 @@ def board(
     )
 
 
-def _parts(circuit: Circuit, steady: Solution) -> tuple[PartTotal, ...]:
+def _parts(spec: Board, circuit: Circuit, steady: Solution) -> tuple[PartTotal, ...]:
     current = dc_currents(circuit, steady)
     capacitance = np.divide(
         1, circuit.elastance, np.zeros_like(current), where=circuit.elastance > 0
     )
+    capacitance *= circuit.incidence.sum(axis=0) ** 2  # as seen with every node at one voltage
+    shunts = zip(spec.stage_names, (stage.shunt for stage in spec.stage), strict=True)
+    banks = {f"{name} shunt": shunt for name, shunt in shunts} | spec.bank
     totals = []
     for number, name in enumerate(circuit.parts):
+        if (bank := banks.get(name)) and bank.file:
+            one, count = bank.model(), bank.count
+            ohms, henries = (value / count for value in one.at_resonance())
+            totals.append(PartTotal(name, ohms, henries, one.capacitance * count))
+            continue
         own = circuit.part == number
         farads = capacitance[own].sum()
         share = capacitance[own] / farads if capacitance[own].all() else current[own]

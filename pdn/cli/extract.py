@@ -19,16 +19,16 @@ def arguments(parser: ArgumentParser) -> None:
         "--up-to", choices=("pcb", "package"), help="the highest level to save (default: pcb)"
     )
     parser.add_argument(
-        "--regions",
+        "--samples",
         type=int,
         metavar="N",
-        help="N x N ports on top (default: 3, or 5 on a package)",
+        help="N x N ports on top (default: 5, or 4 on a package)",
     )
     common.add_set(parser)
     common.add_json(parser)
 
 
 def run(args: Namespace) -> int:
-    options = {"up_to": args.up_to, "regions": args.regions, "settings": common.settings(args)}
+    options = {"up_to": args.up_to, "samples": args.samples, "settings": common.settings(args)}
     common.show(pdn.extract(args.board, args.output, **options), args)
     return 0

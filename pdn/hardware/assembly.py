@@ -9,7 +9,7 @@ from scipy import sparse
 from pdn.arrays import Floats, Sparse
 from pdn.circuit.branches import CONTROLLER, GROUND, Circuit, CircuitBuilder, Taps
 from pdn.errors import InputError
-from pdn.hardware.extracted import LOAD
+from pdn.hardware.extracted import LOAD, SUPPLY
 from pdn.hardware.geometry import Mesh, centres
 from pdn.hardware.levels import Die
 from pdn.hardware.network import Control, DieGrid, Network, PlacedBlock
@@ -122,7 +122,8 @@ def _add_supply(
         raise InputError("stage: the load sits on the ideal source; give a stage a series part")
 
     # Each series part ends on a node of its own, but the last may end on the lowest mesh itself.
-    joints = [_node(node) for node in builder.add_nodes(count - direct)]
+    port = [sites.named[SUPPLY]] if SUPPLY in sites.named and count and not direct else []
+    joints = [_node(node) for node in (*builder.add_nodes(count - direct - len(port)), *port)]
     if direct:
         place = regulator.place if regulator else "around"
         joints.append(stack.feed(lowest[0].name, place, "regulator.place"))

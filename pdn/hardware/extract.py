@@ -1,36 +1,37 @@
 """Saves a board's meshed planes as a Touchstone file, with a board file that reads it back."""
 
-import html
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import tomli_w
 
-from pdn.arrays import Complexes
-from pdn.circuit.branches import GROUND, CircuitBuilder, Taps
+from pdn.arrays import Complexes, Floats
+from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
+from pdn.display import Displayed, Section
 from pdn.errors import InputError
 from pdn.files import check_output, replacing
 from pdn.formats.touchstone import write_touchstone
 from pdn.hardware.assembly import add_banks
-from pdn.hardware.extracted import SUPPLY, Port, Tie
+from pdn.hardware.extracted import MAX_TIES, SUPPLY, Port
 from pdn.hardware.fitted.extraction import SWEEP
 from pdn.hardware.fitted.sampling import port_impedances
+from pdn.hardware.geometry import centres
 from pdn.hardware.levels import Region
 from pdn.hardware.spec import Board
-from pdn.hardware.stack import Stack
+from pdn.hardware.stack import Landing, Stack
 from pdn.spec import split_settings
-from pdn.text import files_read, printable
+from pdn.text import files_read
 
 REFERENCE = 0.01  # Ohm; near a rail's own impedance, so that other tools keep their precision
 _SENSE = "sense"
-_REGIONS = {"pcb": 3, "package": 5}  # the voltage varies far more beneath a die
+_SAMPLES = {"pcb": 5, "package": 4}
 
 
 @dataclass(frozen=True)
-class Saved:
+class Saved(Displayed):
     """The files that `extract` wrote."""
 
     board: Path
@@ -40,11 +41,8 @@ class Saved:
     def summary(self) -> dict[str, Any]:
         return {"board": str(self.board), "touchstone": str(self.touchstone), "ports": self.ports}
 
-    def __str__(self) -> str:
-        return printable(f"Wrote {self.touchstone}, and {self.board}, a board that uses it")
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
+    def sections(self) -> list[Section]:
+        return [f"Wrote {self.touchstone}, and {self.board}, a board that uses it."]
 
 
 def extract(
@@ -52,7 +50,7 @@ def extract(
     output: str | Path,
     *,
     up_to: Literal["pcb", "package"] | None = None,
-    regions: int | None = None,
+    samples: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Saved:
     """Save the lower levels of a board, with their banks, as S-parameters up to 1 GHz.
@@ -63,99 +61,116 @@ def extract(
         The board file to write. The Touchstone file goes beside it, as `.sNp`.
     up_to
         The highest level to save: by default the lowest that there is.
-    regions
-        How many ports there are along each side of whatever that level carries: by default 3
-        on a pcb and 5 on a package.
+    samples
+        How many ports lie along each side of what that level carries: if there is room, 5 on
+        a pcb and 4 on a package.
     """
     with files_read() as inputs:
         whole = Board.open(board, *split_settings(settings, "board"))
-    top = up_to or ("pcb" if whole.pcb else "package")
-    names = [placed.name for placed in whole.stack]
+    top, names = up_to or ("pcb" if whole.pcb else "package"), [p.name for p in whole.stack]
     if top not in names or whole.extracted:
-        raise InputError(f"{board}: give a board with a meshed [{top}] and nothing extracted yet")
-    regions = _REGIONS[top] if regions is None else regions
-    if not 1 <= regions <= 6:
-        raise InputError(f"regions: is {regions}; give from 1 to 6")
+        raise InputError(f"{whole.name}: give a board with a meshed [{top}] and nothing extracted")
     if (path := Path(output)).suffix.lower() != ".toml":
         raise InputError(f"{path}: name the board file to write, ending in .toml")
     check_output(path, inputs := [*inputs, *whole.files()])
-    whole, saved = whole.compensated(), names[: names.index(top) + 1]
-    table = _without(whole, saved, regions)
+
+    levels = _Levels(whole.compensated(), names[: names.index(top) + 1])
+    most = levels.most_samples()
+    if samples is not None and not 1 <= samples <= most:
+        raise InputError(f"samples: is {samples}; on this mesh, give from 1 to {most}")
+    table, ports = levels.replaced(samples or min(_SAMPLES[top], most))
     outlines = {placed.name: placed.outline for placed in whole.stack}
-    network = table["extracted"][top]
-    ties = [tie for port in network["ports"] for tie in Port(**port).ties(outlines)]
-    touchstone = check_output(path.with_suffix(f".s{len(ties)}p"), inputs)
-    network["file"] = touchstone.name
-    Board.open(table)
     labels = tuple(
-        f"{to} {box.x * 1e3:g} mm, {box.y * 1e3:g} mm" if box else to for to, box in ties
+        f"{to} at {1e3 * np.mean(box.span(0)):g} mm, {1e3 * np.mean(box.span(1)):g} mm"
+        if box
+        else to
+        for port in ports
+        for to, box in port.ties(outlines)
     )
-    write_touchstone(touchstone, SWEEP, _scattering(whole, saved, ties), "S", REFERENCE, labels)
+    touchstone = check_output(path.with_suffix(f".s{len(labels)}p"), inputs)
+    listed = [port.model_dump(exclude_defaults=True) for port in ports]
+    table["extracted"] = {top: {"file": touchstone.name, "ports": listed}}
+    write_touchstone(touchstone, SWEEP, levels.scattering(ports), "S", REFERENCE, labels)
     with replacing(path) as scratch:
         scratch.write_text(tomli_w.dumps(table), "utf-8")
     return Saved(path, touchstone, labels)
 
 
-def _without(board: Board, saved: list[str], regions: int) -> dict[str, Any]:
-    """Return a board's table, with ports in place of the `saved` levels and their banks."""
-    table = board.model_dump(mode="json", exclude_none=True, exclude=set(saved))
-    table["bank"] = {k: bank for k, bank in table["bank"].items() if bank["level"] not in saved}
-    ports: list[dict[str, Any]] = [{"to": SUPPLY}]
-    if regulator := table.get("regulator"):
-        del regulator["place"]
-        if regulator.get("sense", {}).get("at") in saved:
-            regulator["sense"] = {"at": _SENSE}
-            ports.append({"to": _SENSE})
-    carried = [placed.name for placed in board.stack if placed.on == saved[-1]]
-    ports += [{"to": name, "columns": regions, "rows": regions} for name in carried]
-    return table | {"extracted": {saved[-1]: {"ports": ports}}}
+class _Levels:
+    """The levels to save. The others only say where these are meshed finely, and where ports go."""
 
+    def __init__(self, board: Board, saved: list[str]) -> None:
+        self.board, self.saved, self.builder = board, saved, CircuitBuilder()
+        self.others = [placed.name for placed in board.stack if placed.name not in saved]
+        self.stack = Stack(self.builder, board.stack, apart=self.others)
+        self.carried = [placed for placed in board.stack if placed.on == saved[-1]]
+        self.top = self.stack.meshes[saved[-1]]
 
-def _scattering(board: Board, saved: list[str], ties: list[Tie]) -> Complexes:
-    # The other levels only say where the saved ones are meshed finely, and where ports go.
-    builder, others = CircuitBuilder(), [p.name for p in board.stack if p.name not in saved]
-    stack = Stack(builder, board.stack, apart=others)
-    add_banks(builder, {k: b for k, b in board.bank.items() if b.level in saved}, stack, {}, [])
-    taps = [_taps(board, stack, builder, tie) for tie in ties]
-    circuit = builder.build()
-    ports = np.zeros((circuit.unknowns + 1, len(taps)))
-    for column, (nodes, weights) in zip(ports.T, taps, strict=True):
-        np.add.at(column, nodes, weights)
-    kept = np.ones(circuit.unknowns, dtype=bool)
-    for name in others:
-        kept[stack.meshes[name].nodes] = False
-    own = abs(circuit.incidence).T @ kept > 0
-    circuit = replace(
-        circuit,
-        incidence=circuit.incidence[kept][:, own],
-        controlled=circuit.controlled[kept][:, kept],
-        **{key: getattr(circuit, key)[own] for key in ("resistance", "inductance", "elastance")},
-    )
-    impedance = port_impedances(circuit, ports[:GROUND][kept], SWEEP, 1 / REFERENCE)
-    return 2 * impedance / REFERENCE - np.eye(len(taps))
+    def most_samples(self) -> int:
+        beneath = [self.top.area_in([placed.outline]) > 0 for placed in self.carried]
+        cells = min(solid.any(axis=axis).sum() for solid in beneath for axis in (0, 1))
+        return int(min(cells, max((MAX_TIES - 2) // len(beneath), 1) ** 0.5))
 
+    def replaced(self, samples: int) -> tuple[dict[str, Any], list[Port]]:
+        """Return the board's table without these levels and their banks, and the ports it needs."""
+        table = self.board.model_dump(mode="json", exclude_none=True, exclude=set(self.saved))
+        table["bank"] = {k: v for k, v in table["bank"].items() if v["level"] not in self.saved}
+        ports = [Port(to=SUPPLY)]
+        if regulator := table.get("regulator"):
+            del regulator["place"]
+            if regulator.get("sense", {}).get("at") in self.saved:
+                regulator["sense"] = {"at": _SENSE}
+                ports.append(Port(to=_SENSE))
+        ports += [Port(to=p.name, columns=samples, rows=samples, smooth=True) for p in self.carried]
+        return table, ports
 
-def _taps(board: Board, stack: Stack, builder: CircuitBuilder, tie: Tie) -> Taps:
-    """Return where a port's current enters the saved levels."""
-    regulator, lowest = board.regulator, board.stack[0]
-    if tie.box:
-        placed = stack.levels[tie.to]
-        assert placed.on
-        base, (x, y, width, height) = stack.levels[placed.on].outline, tie.box
-        x, y = (max(placed.outline[a] - base[a], 0) + at for a, at in enumerate((x, y)))
-        nodes, shares = stack.spread(
-            placed.on, (Region(x=x, y=y, width=width, height=height),), "regions"
-        )
-        return Taps(nodes, shares)
-    if tie.to == _SENSE:
-        assert regulator and regulator.sense
-        return stack.point(
-            regulator.sense.at, regulator.sense.x, regulator.sense.y, "regulator.sense"
-        )
-    if not lowest.level.bumps:
-        return stack.feed(
-            lowest.name, regulator.place if regulator else "around", "regulator.place"
-        )
-    taps = Taps(builder.add_nodes(1)[None], np.ones((1, 1)))
-    stack.add_bumps(lowest, taps)
-    return taps
+    def scattering(self, ports: list[Port]) -> Complexes:
+        banks = {name: bank for name, bank in self.board.bank.items() if bank.level in self.saved}
+        add_banks(self.builder, banks, self.stack, {}, [])
+        taps = [row for port in ports for row in zip(*self._taps(port), strict=True)]
+        circuit = self.builder.build()
+        injected = np.zeros((circuit.unknowns + 1, len(taps)))
+        for column, (nodes, weights) in zip(injected.T, taps, strict=True):
+            np.add.at(column, nodes, weights)
+        circuit, injected = self._alone(circuit, injected[:GROUND])
+        impedance = port_impedances(circuit, injected, SWEEP, 1 / REFERENCE)
+        return 2 * impedance / REFERENCE - np.eye(len(taps))
+
+    def _alone(self, circuit: Circuit, injected: Floats) -> tuple[Circuit, Floats]:
+        kept = np.ones(circuit.unknowns, dtype=bool)
+        for name in self.others:
+            kept[self.stack.meshes[name].nodes[self.stack.meshes[name].solid]] = False
+        own = abs(circuit.incidence).T @ kept > 0
+        incidence, controlled = circuit.incidence[kept][:, own], circuit.controlled[kept][:, kept]
+        values = circuit.resistance[own], circuit.inductance[own], circuit.elastance[own]
+        return Circuit(incidence, *values, controlled, circuit.part[own], circuit.parts), injected[
+            kept
+        ]
+
+    def _taps(self, port: Port) -> Taps:
+        """Return where the current of each of a port's ties enters."""
+        regulator, lowest, stack = self.board.regulator, self.board.stack[0], self.stack
+        if port.smooth:
+            return self._samples(port)
+        if port.to == _SENSE:
+            assert regulator and regulator.sense
+            sense = regulator.sense
+            return stack.point(sense.at, sense.x, sense.y, "regulator.sense")
+        if not lowest.level.bumps:
+            place = regulator.place if regulator else "around"
+            return stack.feed(lowest.name, place, "regulator.place")
+        taps = Taps(self.builder.add_nodes(1)[None], np.ones((1, 1)))
+        stack.add_bumps(lowest, taps)
+        return taps
+
+    def _samples(self, port: Port) -> Taps:
+        """Weigh the nodes so that the ports give the smooth surface nearest to their voltages."""
+        outline, mesh = self.stack.levels[port.to].outline, self.top
+        ties = port.ties({port.to: outline})
+        boxes = [Region(**tie.box._asdict()).on(outline) for tie in ties if tie.box]
+        landing = Landing(boxes, np.arange(len(boxes)), smooth=True)
+        area = mesh.area_in([outline]).ravel()
+        shapes = landing.taps(centres(mesh.x_lines), centres(mesh.y_lines)).weights[area > 0]
+        weighted = shapes.T * area[area > 0]
+        weights = np.linalg.lstsq(weighted @ shapes, weighted)[0]
+        return Taps(np.broadcast_to(mesh.nodes.ravel()[area > 0], weights.shape), weights)

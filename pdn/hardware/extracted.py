@@ -33,6 +33,7 @@ class Port(Spec):
     region: Region | None = None  # the whole level unless given
     columns: Tiles = 1
     rows: Tiles = 1
+    smooth: bool = False  # the ports sample a smooth voltage, and do not each short a region
     pins: tuple[str, str] | None = None  # a subcircuit's supply pin and return pin
 
     @model_validator(mode="before")
@@ -84,6 +85,11 @@ def check_ties(
         for port in network.ports:
             if port.to not in outlines and (port.region or port.columns * port.rows > 1):
                 raise InputError(f"{key}: only a level has regions, and {port.to!r} is not one")
+            alone = sum(p.to == port.to for each in networks.values() for p in each.ports) == 1
+            if port.smooth and (
+                port.region or not alone or port.to not in outlines.keys() - {"pcb"}
+            ):
+                raise InputError(f"{key}: smooth ports must be the only ones beneath a whole level")
         for tie in ties[name]:
             if tie.to not in known:
                 fix = suggest(tie.to, dict.fromkeys([*known, OPEN]))

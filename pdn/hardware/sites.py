@@ -18,7 +18,7 @@ from pdn.units import format_quantity
 if TYPE_CHECKING:
     from pdn.hardware.fitted.extraction import Extraction
 
-_CONTACT = 1e-5  # of a network's least resistance: what joins a port to a weighted set of nodes
+_CONTACT = 1e-4  # of a network's least R and L: what joins a port to a weighted set of nodes
 _MOST_PROBES = 16
 
 
@@ -36,7 +36,7 @@ class Sites:
 
     def add(self, stack: Stack, supply: Taps) -> None:
         """Add each network's branches, and join its ports to the supply and the levels."""
-        contact = np.inf
+        contact = np.full(2, np.inf)
         for name in self._ties:
             taps, shapes = self._read(name).branches
             size = np.linalg.norm(taps, axis=1)
@@ -44,21 +44,24 @@ class Sites:
             capacitance = np.divide(1, ohms * elastance, out=ohms * np.inf, where=elastance > 0)
             ends = Taps(np.tile(self._ports(name), (size.size, 1)), taps / size[:, None])
             self._builder.add_branches(name, ends, GROUND, ohms, ohms * inductance, capacitance)
-            contact = min(contact, _CONTACT * ohms[elastance == 0].min())
+            paths = np.array([ohms, ohms * inductance])[:, elastance == 0]
+            contact = np.minimum(contact, _CONTACT / (1 / paths).sum(axis=1))
         landed = {level for level in self.carried if stack.levels[level].level.bumps}
         for tie, node in self._nodes.items():
             part = next(name for name, ties in self._ties.items() if tie in ties)
             if tie.box and tie.to not in landed:
                 place = (Region(**tie.box._asdict()),)
-                taps = stack.feed(tie.to, place, f"extracted.{part}.ports")
-                self._builder.add_branches(part, node, taps, contact)
-            elif tie.to == SUPPLY:
-                self._builder.add_branches(part, node, supply, contact)
+                spread = stack.feed(tie.to, place, f"extracted.{part}.ports")
+                self._builder.add_branches(part, node, spread, *contact)
+            elif tie.to == SUPPLY and node not in supply.nodes:
+                self._builder.add_branches(part, node, supply, *contact)
         for level in sorted(landed):
             placed = stack.levels[level]
             own = {tie.box: node for tie, node in self._nodes.items() if tie.to == level}
             boxes = [Region(**box._asdict()).on(placed.outline) for box in own if box]
-            stack.add_bumps(placed, Landing(boxes, np.array(list(own.values()))))
+            ports = (port for spec in self._board.extracted.values() for port in spec.ports)
+            smooth = any(port.smooth and port.to == level for port in ports)
+            stack.add_bumps(placed, Landing(boxes, np.array(list(own.values())), smooth))
 
     def judge(self, network: Network) -> tuple[list[str], Floats]:
         """Return a note on each fit, and rows for `Network.misfit`. Refuse a poor fit."""

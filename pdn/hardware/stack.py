@@ -20,15 +20,28 @@ class Landing(NamedTuple):
 
     boxes: list[Box]
     nodes: Ints
+    smooth: bool  # whether they are samples of one smooth surface, at the regions' centres
 
     def taps(self, x: Floats, y: Floats) -> Taps:
-        """Give each of a grid of points, row by row, to the nearest region."""
+        """Interpolate the ports at a grid of points, row by row, or else take the nearest."""
+        if self.smooth:
+            across, up = (self._lagrange(points, axis) for axis, points in enumerate((x, y)))
+            weights = (up[:, None] * across).reshape(-1, self.nodes.size)
+            return Taps(np.broadcast_to(self.nodes, weights.shape), weights)
         gaps = [
             np.hypot(x - x.clip(*box.span(0)), (y - y.clip(*box.span(1)))[:, None]).ravel()
             for box in self.boxes
         ]
         nodes = self.nodes[np.argmin(gaps, axis=0), None]
         return Taps(nodes, np.ones(nodes.shape))
+
+    def _lagrange(self, points: Floats, axis: int) -> Floats:
+        knots, own = np.unique([np.mean(box.span(axis)) for box in self.boxes], return_inverse=True)
+        middle, width = knots.mean(), self.boxes[0][axis + 2]
+        at_points, at_knots = (
+            np.vander((at - middle) / width, knots.size) for at in (points, knots)
+        )
+        return np.asarray(at_points @ np.linalg.inv(at_knots))[:, own]
 
 
 class Stack:
@@ -90,7 +103,7 @@ class Stack:
         if bumps.pitch is None:
             x, y, pairs = _pads(mesh, bumps)
         else:
-            ports = beneath.boxes if isinstance(beneath, Landing) else []
+            ports = beneath.boxes if isinstance(beneath, Landing) and not beneath.smooth else []
             x, y, area = self._patches(placed, keep_outs + ports)
             pairs = area * bumps.share / (2 * bumps.pitch**2)
         nodes = mesh.nodes[np.ix_(cell_of(mesh.y_lines, y), cell_of(mesh.x_lines, x))]

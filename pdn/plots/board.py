@@ -89,7 +89,7 @@ def _lumped(board: "Board") -> list[tuple[str, str]]:
         links.append((name, ", then ".join(words)))
     if (more := len(board.stage) - _STAGES) > 0:
         links.append(("further stages", str(more)))
-    return links
+    return links + [(name, f"from {spec.file.name}") for name, spec in board.extracted.items()]
 
 
 def _plan(ax: Axes, board: "Board", stack: "Stack", placed: "Placed") -> None:

@@ -185,6 +185,9 @@ class Cards:
                 own = "dc" if letter in "vi" else letter
                 name = {own: "", "sine": "sin"}.get(name, name)
             limits = (1, 1) if letter == "x" and name else _SYNTAX[letter].fields.get(name)
+            if limits is None and (letter, name) in (("c", "q"), ("l", "flux")):
+                self.refuse(cards, f"its {name}= law may be nonlinear, so is not supported")
+                return
             if limits is None:
                 self.refuse(cards, f"{name or 'a further word'} is not supported here")
                 return

@@ -39,6 +39,13 @@ class Chain:
         lead = self.resistance + s * self.inductance + 1 / (s * self.capacitance)
         return np.asarray(lead + (1 / tanks).sum(axis=-1))
 
+    def at_resonance(self) -> tuple[float, float]:
+        """Return the ESR and the ESL of the plain R-L-C that has the same dip."""
+        omega = np.geomspace(1e-2, 2, 1000) / np.sqrt(self.inductance * self.capacitance)
+        impedance = self.impedance(omega / (2 * np.pi))
+        dip = (impedance.imag >= 0).argmax()
+        return float(impedance[dip].real), float(1 / (self.capacitance * omega[dip] ** 2))
+
     def derated(self, kept: float, resistance: float, inductance: float) -> "Chain":
         """Keep a share of the capacitance, at the same loss tangent, and add to the lead."""
         conductance, capacitance, inverse = self.tanks.T

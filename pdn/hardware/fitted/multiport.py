@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 
 from pdn.arrays import Bools, Complexes, Floats
 
-_GOAL = 0.003  # the error in Z at which to stop, times the root of the number of ports
+_GOAL = 0.0015  # for each port: the worst error in any entry of Z at which to stop
 _MOST_TAPS = 4000
 _MOST_ROUNDS = 30
 _PROGRESS = 0.03
@@ -44,7 +44,7 @@ class Target:
 
 def fit_multiport(target: Target, band: float) -> Branches:
     """Match Z closely up to `band` Hz and ever more loosely above, and match DC exactly."""
-    fit, goal = _Fit(target, band), _GOAL * np.sqrt(target.supply.size)
+    fit, goal = _Fit(target, band), _GOAL * target.supply.size
     rounds = [fit.first_guess()]
     scores: list[float] = []
     while len(rounds) <= _MOST_ROUNDS and rounds[-1].taps.size < _MOST_TAPS:
@@ -136,9 +136,8 @@ class _Fit:
     def adjusted(self, model: Branches) -> Branches:
         """Take Levenberg-Marquardt steps in the taps and the logarithms of the shapes."""
         damping, cost, split = 1e-3, self.cost(model), model.taps.size
-        fixed = np.zeros(model.taps.shape, dtype=bool)
-        fixed[:, 0] = model.shapes[:, 1] == 0
-        fixed = np.append(fixed, model.shapes == 0)
+        absent = model.shapes == 0
+        fixed = np.append(np.outer(absent[:, 1], np.arange(model.taps.shape[1]) == 0), absent)
         for step in range(12):
             curvature, gradient = self._normal_equations(model)
             curvature[fixed], curvature[:, fixed], gradient[fixed] = 0, 0, 0

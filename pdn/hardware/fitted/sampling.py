@@ -9,7 +9,7 @@ from scipy.sparse.linalg import splu
 
 from pdn.arrays import Complexes, Floats
 from pdn.circuit.branches import GROUND, Circuit
-from pdn.circuit.simplify import substituted, substitution
+from pdn.circuit.simplify import relative_voltages, substituted, substitution
 from pdn.errors import InputError
 
 _AT_ONCE = 20_000  # unknowns; small circuits are solved at many frequencies in one factorisation
@@ -59,7 +59,9 @@ def pin_impedances(
     for column, (plus, minus) in zip(ports.T, pairs, strict=True):
         column[plus] += 1
         column[minus] -= 1
+    exact = relative_voltages(circuit, short_times=False)
+    circuit, ports = substituted(circuit, exact), exact.T @ ports[:GROUND]
     try:
-        return port_impedances(circuit, ports[:GROUND], frequency, shunt)
+        return port_impedances(circuit, ports, frequency, shunt)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
