@@ -1,5 +1,6 @@
 """A progress bar on standard error that appears only once a job has proved long."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,8 +16,9 @@ def progress(what: str, total: float) -> Iterator[Callable[[float], object]]:
         return
     from tqdm import tqdm
 
+    pace = 0.5 if sys.stderr.isatty() else 10.0  # a log keeps every update
     layout = "{desc} {percentage:3.0f}% |{bar:24}| {elapsed}, {remaining} to go"
     with tqdm(
-        desc=what, total=total, delay=2.0, mininterval=0.5, leave=False, bar_format=layout
+        desc=what, total=total, delay=2.0, mininterval=pace, leave=False, bar_format=layout
     ) as bar:
         yield lambda amount: bar.update(min(amount, total - bar.n))

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdn.analysis.mesh_error import mesh_error, other_mesh, solve_other
 from pdn.analysis.problem import Problem
-from pdn.analysis.signoff import COARSE_MESH, COARSE_TOLERANCE, TOLERANCE
+from pdn.analysis.signoff import TOLERANCE
 from pdn.analysis.solved import Solved
 from pdn.analysis.verdict import Verdict, judge
 from pdn.arrays import Floats
@@ -78,8 +79,7 @@ class Rig:
     @classmethod
     def of(cls, board: Board, tolerance: float = TOLERANCE) -> "Rig":
         board = board.compensated()
-        coarse = board.remeshed(COARSE_MESH)
-        return cls(board.network(), coarse.network() if coarse else None, tolerance)
+        return cls(board.network(), other_mesh(board), tolerance)
 
     def expect(self, loads: Iterable[Load]) -> "Rig":
         """Make the next model good for all of these, so that it is built only once."""
@@ -93,12 +93,10 @@ class Rig:
 
     def judge(self, load: Load, replay: bool = False) -> Judged:
         """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
-        solved, mesh_error = self.solve(load), 0.0
-        if self.coarse:
-            problem, tolerance = Problem.of(self.coarse, load), COARSE_TOLERANCE * self.tolerance
-            mesh_error = solved.differs_from(Solved.of(problem, tolerance, reducer=self._reduce))
+        solved = self.solve(load)
+        other = solve_other(self.coarse, load, self.tolerance, reducer=self._reduce)
         error = np.max([solved.error, solved.replayed() if replay else 0.0])
-        return Judged(solved, float(error), mesh_error + solved.hidden_droop + solved.fit_error)
+        return Judged(solved, float(error), mesh_error(solved, load, other))
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.inputs

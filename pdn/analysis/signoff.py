@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pdn.analysis.events import event_times
+from pdn.analysis.mesh_error import mesh_error, other_mesh, solve_other
 from pdn.analysis.problem import Problem
 from pdn.analysis.provenance import provenance
 from pdn.analysis.regulation import loop_margins
@@ -28,8 +29,6 @@ from pdn.units import to_si
 
 TOLERANCE = 1e-4  # V
 MAX_BIN_VALUES = 2**27
-COARSE_MESH = 0.5  # of each mesh, in the run that gives the mesh error
-COARSE_TOLERANCE = 2  # the coarse mesh is only an estimate, so its solve can be this much looser
 
 
 def signoff(
@@ -84,32 +83,24 @@ def signoff(
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
 
     with second_core() as background, progress("Solving", load.duration) as advance:
-
-        def remeshed(other: Board | None, tolerance: float) -> Solved | None:
-            if other is None:
-                return None
-            return Solved.of(
-                Problem.of(other.network(), load), tolerance, engine, 1, background.check
-            )
-
         coarse = background.start(
-            remeshed, built.remeshed(COARSE_MESH), COARSE_TOLERANCE * tolerance
+            lambda: solve_other(other_mesh(built), load, tolerance, background.check)
         )
         loop = background.start(loop_margins, built)
         solved = Solved.of(problem, tolerance, engine, bins, advance)
         replay = background.start(solved.replayed)
         phases, dies = _maps(solved)
-        fine = remeshed(finer, tolerance)
-        mesh_error, refined = (m and solved.differs_from(m) for m in (coarse.result(), fine))
+        refined = 0.0 if refine else None
+        if finer:
+            fine = Solved.of(Problem.of(finer.network(), load), tolerance, engine)
+            refined = solved.differs_from(fine)
+        discretisation = mesh_error(solved, load, coarse.result(), refined or 0.0)
         error = float(np.max([solved.error, replay.result()]))
         crossover, phase_margin = loop.result() or (None, None)
 
-    # At second order, a mesh twice as fine removes three quarters of the error.
-    mesh_error = max(mesh_error or 0.0, (refined or 0.0) * 4 / 3)
-    mesh_error += solved.hidden_droop + solved.fit_error
     network, (droop_margin, overshoot_margin) = problem.network, solved.margins.tolist()
     run = Signoff(
-        verdict=judge(droop_margin, overshoot_margin, error + mesh_error),
+        verdict=judge(droop_margin, overshoot_margin, error + discretisation),
         board=board_spec.name,
         workload=workload_spec.name,
         voltage=network.voltage,
@@ -120,9 +111,9 @@ def signoff(
         droop_margin=droop_margin,
         overshoot_margin=overshoot_margin,
         error=error,
-        mesh_error=mesh_error,
+        mesh_error=discretisation,
         replay_error=replay.result(),
-        refined_change=refined or (0.0 if refine else None),
+        refined_change=refined,
         crossover=crossover,
         phase_margin=phase_margin,
         tolerance=tolerance,

@@ -1,6 +1,8 @@
 """Chooses the command, and turns whatever happens into an exit code."""
 
 import argparse
+import gc
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -77,5 +79,12 @@ def main(argv: Sequence[str]) -> int:
 
 def run() -> None:
     """The `pdn` program."""
+    # Imports make a million lasting objects, and at the default pace of collection, looking through
+    # them again and again takes a tenth of a short run.
+    gc.set_threshold(300_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # see `pdn.background.second_core`
     code = main(sys.argv[1:])
+    if code == INTERRUPTED:
+        os._exit(code)  # without waiting for the second core
+    gc.freeze()
     sys.exit(code)

@@ -184,6 +184,11 @@ class Load(Displayed):
         load = total(self)
         return plot_load(load, partial(outline, load), partial(running_mean, load), ax)
 
+    def nominal(self) -> "Load":
+        """Return the load with no jitter, variation or skew."""
+        scattered = self.jitter or self.variation or self.skew
+        return replace(self, jitter=0.0, variation=0.0, skew=0.0) if scattered else self
+
     def condensed(self, memory: float | Floats, keep: Floats) -> "Load":
         """Drop the repeats that a circuit which forgets within `memory` seconds cannot tell apart.
 

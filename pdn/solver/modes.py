@@ -61,7 +61,7 @@ class Excitation(NamedTuple):
         """Cover every load within port limits (A, A/s) whose edges are `spacing` or more apart."""
         half, largest = (high - low) / 2, np.maximum(high, -low)
         tau = min(half.sum() / slew.sum(), duration) if slew.any() else duration
-        if spacing < 2 * tau * (1 - 1e-6) or not slew.any():
+        if spacing < tau / 4 or not slew.any():
             return cls(half + tau * slew, tau, duration, largest)
         amplitude = half + tau * slew
         corners = (tau**2 * slew[slew > 0] / amplitude[slew > 0]).max()
