@@ -1,0 +1,87 @@
+"""Exit codes and messages."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import pdn
+
+JOB = "signoff", "gpu-700w", "llama3-70b-chat"
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("board.die.decap=25 nH/mm2", "die.decap: cannot read '25 nH/mm2' as F/m2; write it like"),
+        ("board.die.mseh=32", "die.mseh: unknown key; did you mean mesh?"),
+        ("board.bank.bulk.esr=-1 mOhm", "bank.bulk.esr: is "),
+        ("board.die.block.l2.x=30 mm", "l2"),
+        ("workload.edge_time=0 s", "edge_time: is "),
+        ("workload.model=llama-9", "no preset or file 'llama-9'"),
+        ("workload.accelerator=h100", "did you mean h100-sxm?"),
+        ("die.mesh=32", "start it with 'board.' or 'workload.'"),
+        ("board.die.mesh", "write KEY=VALUE"),
+        ("board.die.mesh=100000", "mesh"),
+    ],
+)
+def test_bad_input_exits_2_with_the_key_and_no_traceback(cli, setting, message):
+    code, out, err = cli(*JOB, "--set", setting)
+    assert (code, out) == (2, "")
+    assert message in err
+    assert "Traceback" not in err
+
+
+def test_a_hugging_face_config_can_be_the_model(cli, data):
+    model = data / "models" / "Meta-Llama-3.1-8B" / "config.json"
+    code, out, _ = cli(*JOB, f"--set=workload.model={model}", "--set=board.die.mesh=16", "--json")
+    assert code in (0, 3)
+    assert json.loads(out)["edges"] == pytest.approx(513 * 32 * 22, rel=0.02)
+
+
+def test_a_fault_never_reads_as_a_verdict(cli, monkeypatch):
+    monkeypatch.setattr(pdn, "signoff", lambda *args, **options: 1 / 0)
+    assert cli(*JOB)[:2] == (4, "")
+
+
+@pytest.mark.parametrize("option", ["-o", "--plot"])
+def test_outputs_are_checked_before_solving(cli, monkeypatch, tmp_path, option):
+    monkeypatch.setattr("pdn.analysis.solved.Solved.of", None)
+    monkeypatch.chdir(tmp_path)
+    assert cli("init", "gpu-700w", "-o", "base.png")[0] == 0
+    (tmp_path / "mine.toml").write_text('extends = "base.png"')
+    for output, message in (("missing/run.png", "cannot write"), ("base.png", "also an input")):
+        code, _, err = cli("signoff", "mine.toml", JOB[2], option, output)
+        assert code == 2
+        assert message in err
+
+
+def test_a_picture_format_is_checked_before_solving(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr("pdn.analysis.solved.Solved.of", None)
+    code, _, err = cli(*JOB, "--plot", tmp_path / "run.docx")
+    assert code == 2
+    assert ".png" in err
+
+
+def test_every_preset_copies_out_and_is_never_overwritten(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    presets = json.loads(cli("list", "--json")[1])
+    for kind, spec in (("boards", pdn.Board), ("workloads", pdn.Workload)):
+        for name in presets[kind]:
+            assert cli("init", name)[0] == 0
+            assert spec.open(f"{name}.toml") == spec.open(name)
+    assert cli("init", "gpu-700w")[0] == 2
+
+
+def test_ctrl_c_stops_a_long_solve_and_leaves_no_file(tmp_path):
+    long = "--set=workload.jitter=0.05", "--set=workload.output_tokens=50000", "-o", "run.h5"
+    command = [sys.executable, "-m", "pdn", *JOB, *long]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        seen = b""
+        while b"Solving" not in seen and process.poll() is None:
+            seen += process.stderr.read1()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    assert not list(tmp_path.iterdir())
