@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from pdn.arrays import Floats, Ints
-from pdn.solver._extremes import RANK_STEP, Extremes, slack_at
+from pdn.arrays import Bools, Floats, Ints
 from pdn.solver._compile import inlined, routine
+from pdn.solver._extremes import RANK_STEP, Extremes, slack_at
 from pdn.solver._march import (
     Modal,
     Steps,
@@ -20,7 +20,6 @@ from pdn.solver._march import (
 
 FINEST = -80  # steps are powers of two seconds, from this exponent
 LEVELS = 112
-_MANY_TURNS = 4096.0  # radians of ringing past which an interval is judged by amplitude alone
 
 
 class Walk(NamedTuple):
@@ -36,6 +35,7 @@ class Walk(NamedTuple):
     decay: Floats  # (LEVELS, 2 modes), over each step
     bow: Floats  # (LEVELS, modes): how far a mode of size one bends from a chord, at its middle
     stray: Floats  # (LEVELS, modes): the same anywhere along it, for modes too fast for a parabola
+    rings_on: Bools  # (LEVELS,): whether some mode outlasts the step, and turns too often to follow
     free: Floats  # (LEVELS + 2, 2 modes): a stack of instants, as the decaying part of the state
     mark: Floats  # (LEVELS + 2, 2): their times and slacks
     span: Floats  # (pieces of an edge,): the length for which `span_decay` holds
@@ -103,11 +103,14 @@ def _bisect(
             stray += size[m] * walk.stray[level, m]
         near, rise = min(mark[0, 1], mark[top, 1]), abs(mark[0, 1] - mark[top, 1])
         slack = near - stray - ((4 * bow - rise) ** 2 / (16 * bow) if rise < 4 * bow else 0.0)
-        if slack < -allowed and gap * model.fastest_ring > _MANY_TURNS:
-            slack = max(slack, _by_amplitude(walk, seen, phase, size[:modes], top))
+        needed = max(min(least, near / 2 - allowed), -allowed)
+        if slack < needed and walk.rings_on[level]:
+            crest = _by_amplitude(walk, seen, phase, size[:modes], top)
+            if crest >= max(needed - allowed, -allowed):
+                slack = needed = crest
         half = math.ldexp(1.0, level - 1 + FINEST)
         unresolved = level == 0 or top > LEVELS or mark[0, 0] + half == mark[0, 0]
-        moved = slack >= max(min(least, near / 2 - allowed), -allowed) or unresolved
+        moved = slack >= needed or unresolved
         if moved:
             least = min(least, slack)
             copy(free[top], free[0])

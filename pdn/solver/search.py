@@ -18,6 +18,7 @@ from pdn.solver.reduce import Model
 from pdn.solver.system import Envelope
 
 _LEFT_OUT = 0.3  # of the tolerance, for patterns that this load hardly shows
+_MANY_TURNS = 1000  # radians of ringing past which a stretch is judged by its amplitude alone
 _WALKS = 2**21  # nodes times walks between returns to Python
 
 
@@ -164,6 +165,7 @@ def _walk(model: Model, march: March) -> Walk:
         decay=split(np.exp(turned)),
         bow=np.where(bow < stray, bow, 0),
         stray=np.where(bow < stray, 0, stray),
+        rings_on=((turned.imag > _MANY_TURNS) & (turned.real > -1)).any(axis=1),
         free=np.empty((LEVELS + 2, width)),
         mark=np.empty((LEVELS + 2, 2)),
         span=np.zeros(pieces),
