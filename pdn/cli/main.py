@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
+from pdn.cli.startup import defer_numpy_extras
 from pdn.errors import InputError, UnstableError
 from pdn.version import __version__
 
@@ -83,6 +84,8 @@ def run() -> None:
     # them again and again takes a tenth of a short run.
     gc.set_threshold(300_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # see `pdn.background.second_core`
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        defer_numpy_extras()
     code = main(sys.argv[1:])
     if code == INTERRUPTED:
         os._exit(code)  # without waiting for the second core

@@ -105,7 +105,8 @@ def derive_compensator(board: Board) -> Compensator:
     assert network.regulator
     injected = np.zeros(network.circuit.unknowns)
     injected[network.regulator.demand] = 1
-    returned = phasors(network.circuit, buck.bandwidth, injected)[network.regulator.command]
+    volts = phasors(network.circuit, buck.bandwidth, injected, once=True)
+    returned = volts[network.regulator.command]
     return buck.derived_compensator(-returned / (1 + returned))
 
 

@@ -1,14 +1,19 @@
-"""How every kernel is compiled and cached."""
+"""How every kernel is compiled and cached.
+
+Numba does work that these kernels do not need, and the subclasses here leave it out. If a release
+of numba stops calling a method that they override, pdn just starts more slowly.
+"""
 
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import event
+from numba.core import caching, codegen, compiler, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,25 +28,55 @@ _OPTIONS = {
 }
 
 
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing the whole compiler, and SciPy's BLAS with it."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(AttributeError, OSError):
+            return self._load_overload(signature, context)
+        return super().load_overload(signature, context)
+
+
+class _RoutineCode(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Waits to be optimised and made into machine code as part of a kernel."""
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        if self._get_module_for_linking() is not self._final_module:  # callers have their own copy
+            for function in self._final_module.functions:
+                if not function.is_declaration:
+                    function.linkage = "available_externally"  # for which LLVM emits nothing
+
+
+class _RoutineCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _RoutineCode(self.state.targetctx.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
+_ROUTINE = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _RoutineCompiler}
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
     # numba's cache watches only the function's own file. Naming the entry for the files that it
     # calls into as well keeps an upgrade from running old machine code.
     function.__qualname__ += f"_{_checksum(function.__module__):08x}"
-    try:
-        return cast(Function, njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the installation nor the user's cache folder is writable
-        return cast(Function, njit(**_OPTIONS)(function))
+    compiled = njit(**_OPTIONS)(function)
+    with suppress(AttributeError, RuntimeError):  # the latter if no cache folder is writable
+        compiled.enable_caching()
+        compiled._cache.__class__ = _Cache
+    return cast(Function, compiled)
 
 
 def routine(function: Function) -> Function:
-    """Compile a function that only kernels call; it compiles faster without a way in from Python."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call, as part of each of them."""
+    return cast(Function, njit(**_ROUTINE)(function))
 
 
 def inlined(function: Function) -> Function:
     """As `routine`, for one that costs less to run than its tuples of arrays cost to pass."""
-    return cast(Function, njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+    return cast(Function, njit(forceinline=True, **_ROUTINE)(function))
 
 
 @cache

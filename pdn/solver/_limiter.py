@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from pdn.arrays import Complexes, Floats, Ints
-from pdn.solver._compile import kernel
+from pdn.solver._compile import kernel, routine
 from pdn.solver._march import Steps, copy, expm1
 
 DEMAND, HEADING = 0, 1  # the model's outputs
@@ -84,7 +84,7 @@ def limit_steps(
     return row
 
 
-@kernel
+@routine
 def _remember(loop: Loop, memory: Memory, trace: Trace, steps: Steps, row: int, slot: int) -> int:
     """Solve a step into a slot; return the number of time steps tried."""
     facts, first = memory.facts[slot], trace.stored[0]
@@ -99,7 +99,7 @@ def _remember(loop: Loop, memory: Memory, trace: Trace, steps: Steps, row: int, 
     return tried
 
 
-@kernel
+@routine
 def _alike(loop: Loop, memory: Memory, trace: Trace, steps: Steps, row: int, slot: int) -> bool:
     facts, blur = memory.facts[slot], 1e-7 * steps.ramp[row]
     if abs(facts[LENGTH] - steps.length[row]) > blur or abs(facts[RAMP] - steps.ramp[row]) > blur:
@@ -115,7 +115,7 @@ def _alike(loop: Loop, memory: Memory, trace: Trace, steps: Steps, row: int, slo
     return bool(facts[SOLVED] and both_limited_or_neither and apart <= loop.residual)
 
 
-@kernel
+@routine
 def _solve_step(loop: Loop, trace: Trace, steps: Steps, row: int) -> int:
     """Solve a step's ramp and then its hold; return the number of time steps tried."""
     first, length, ramp = (
@@ -134,7 +134,7 @@ def _solve_step(loop: Loop, trace: Trace, steps: Steps, row: int) -> int:
     return tried
 
 
-@kernel
+@routine
 def _solve_segment(
     loop: Loop, trace: Trace, steps: Steps, row: int, time: float, stop: float, rate: float
 ) -> int:
@@ -190,7 +190,7 @@ def _solve_segment(
     return tried
 
 
-@kernel
+@routine
 def _fit_step(loop: Loop, step: float) -> int:
     loop.size[SIZES] = step
     for m in range(loop.pole.size):
@@ -199,7 +199,7 @@ def _fit_step(loop: Loop, step: float) -> int:
     return SIZES
 
 
-@kernel
+@routine
 def _outputs(
     loop: Loop, state: Complexes, demand: float, heading: float, volts: float
 ) -> tuple[float, float]:
@@ -209,7 +209,7 @@ def _outputs(
     return demand + loop.static[-1, DEMAND] * volts, heading + loop.static[-1, HEADING] * volts
 
 
-@kernel
+@routine
 def _per_volt(loop: Loop, mean: Complexes) -> tuple[float, float]:
     demand, heading = loop.static[-1, DEMAND], loop.static[-1, HEADING]
     for m in range(mean.size):
@@ -219,7 +219,7 @@ def _per_volt(loop: Loop, mean: Complexes) -> tuple[float, float]:
     return demand, heading
 
 
-@kernel
+@routine
 def _correction(loop: Loop, outputs: tuple[float, float], per_volt: tuple[float, float]) -> float:
     """Return the least correction that keeps the current, and above all the duty, within limits."""
     volts = 0.0
@@ -232,7 +232,7 @@ def _correction(loop: Loop, outputs: tuple[float, float], per_volt: tuple[float,
     return volts
 
 
-@kernel
+@routine
 def _room(loop: Loop, outputs: tuple[float, float]) -> float:
     room = math.inf
     for k in (HEADING, DEMAND):
@@ -240,7 +240,7 @@ def _room(loop: Loop, outputs: tuple[float, float]) -> float:
     return room
 
 
-@kernel
+@routine
 def _bow(loop: Loop, state: Complexes, push: Complexes, slope: float, step: float) -> float:
     """Bound how far the outputs leave the straight line between their ends."""
     bow = 0.0
@@ -252,7 +252,7 @@ def _bow(loop: Loop, state: Complexes, push: Complexes, slope: float, step: floa
     return bow
 
 
-@kernel
+@routine
 def _follow(
     trace: Trace, before: float, was: float, time: float, volts: float, tolerance: float
 ) -> None:
@@ -272,7 +272,7 @@ def _follow(
         _store(trace, time, volts)
 
 
-@kernel
+@routine
 def _store(trace: Trace, time: float, volts: float) -> None:
     line, count = trace.line, trace.stored[0]
     line[CORNER_TIME], line[CORNER_VOLTS], line[LOWEST], line[HIGHEST] = (
@@ -286,6 +286,6 @@ def _store(trace: Trace, time: float, volts: float) -> None:
     trace.stored[0] = count + 1
 
 
-@kernel
+@routine
 def _size(value: complex) -> float:
     return abs(value.real) + abs(value.imag)

@@ -50,7 +50,7 @@ class Factor:
             border = np.union1d(*circuit.controlled.nonzero())
             few = border.size <= 24 + circuit.unknowns**0.5
             _PATTERNS[circuit] = _Pattern(circuit, border) if few else None
-        pattern = _PATTERNS[circuit]
+        pattern = _PATTERNS[circuit] if np.isfinite(admittance).all() else None
         return (pattern and pattern.factor(admittance)) or _general(circuit, admittance)
 
     @property

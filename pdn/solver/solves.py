@@ -1,5 +1,6 @@
 """One-off solves on the full mesh: at DC, at a frequency, and over one implicit step."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from pdn.solver._lanes import LANES, aligned, interleaved
 from pdn.solver._step import Companion, exchange
 from pdn.solver._triangular import solve
 from pdn.solver.factor import Factor, pivoted, storing
+
+_DENSE = 600  # unknowns
 
 
 class Solution(NamedTuple):
@@ -45,9 +48,17 @@ def operating_point(circuit: Circuit, injected: Floats) -> Solution:
     return Solution(voltage.reshape(injected.shape), state.reshape(-1, *injected.shape[1:]))
 
 
-def phasors(circuit: Circuit, frequency: float, injected: Floats | Complexes) -> Complexes:
-    """Solve for the complex node voltages at a frequency above zero, in Hz."""
+def phasors(
+    circuit: Circuit, frequency: float, injected: Floats | Complexes, once: bool = False
+) -> Complexes:
+    """Solve for the complex node voltages at a frequency above zero, in Hz.
+
+    Say `once` if no sweep follows: a small dense solve is then quicker than importing SuperLU.
+    """
     matrix = circuit.nodal_matrix(circuit.admittance(2j * np.pi * frequency))
+    if once and circuit.unknowns <= _DENSE:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.solve(matrix.toarray(), injected).astype(complex)
     return np.asarray(pivoted(matrix).solve(injected.astype(complex)))
 
 

@@ -1,7 +1,7 @@
 """Time stepping on the full mesh."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -31,14 +31,15 @@ class Stepper:
         self, circuit: Circuit, inputs: Sparse, probes: Ints, start: Solution, damped: bool
     ) -> None:
         """`inputs` is (unknowns, ports), and `probes` lists the unknowns to report."""
-        self._circuit, self._inputs = circuit, sparse.coo_array(inputs)
         self._probes, self._damped = probes, damped
+        self._width = max(inputs.shape)
         stores = storing(circuit)
         self._held = interleaved(circuit.inductance[stores], circuit.elastance[stores]) != 0
         self._state = np.zeros(self._held.shape)
         self._state.swapaxes(0, 1)[self._held.swapaxes(0, 1)] = start.state
         self._latest = start.voltage[probes]
-        self._at = lru_cache(max(STEP_SIZES + 1, 2**18 // (circuit.unknowns + 64)))(self._companion)
+        kept = lru_cache(max(STEP_SIZES + 1, 2**18 // (circuit.unknowns + 64)))
+        self._at = kept(partial(_discretised, circuit, sparse.coo_array(inputs), probes, damped))
 
     @property
     def state(self) -> Floats:
@@ -56,7 +57,7 @@ class Stepper:
         steps = np.diff(time)
         blur = 1e-6 * steps[1:] + 4 * np.spacing(time[-1])
         changes = np.flatnonzero(np.abs(np.diff(steps)) > blur) + 1
-        most = max(_CHUNK_VALUES // max(self._circuit.unknowns, self._inputs.shape[1]), 4)
+        most = max(_CHUNK_VALUES // self._width, 4)
         for first, last in pairwise([0, *changes, steps.size]):
             factor, mesh, ports = self._at(_rounded((time[last] - time[first]) / (last - first)))
             fixed = factor.lower, factor.border, factor.upper, mesh, ports, self._damped
@@ -70,11 +71,14 @@ class Stepper:
                 self._latest = out[-1].copy()
                 yield chunk, out
 
-    def _companion(self, step: float) -> tuple[Factor, Companion, Ports]:
-        implicit = Implicit(self._circuit, 1 / (step * (GAMMA if self._damped else 0.5)))
-        factor, inputs = implicit.factor, self._inputs
-        entries = factor.rows.unknown[inputs.row], inputs.col.astype(np.uint32), inputs.data * 1.0
-        return factor, implicit.companion, Ports(*entries, factor.columns.unknown[self._probes])
+
+def _discretised(
+    circuit: Circuit, inputs: Sparse, probes: Ints, damped: bool, step: float
+) -> tuple[Factor, Companion, Ports]:
+    implicit = Implicit(circuit, 1 / (step * (GAMMA if damped else 0.5)))
+    factor = implicit.factor
+    entries = factor.rows.unknown[inputs.row], inputs.col.astype(np.uint32), inputs.data * 1.0
+    return factor, implicit.companion, Ports(*entries, factor.columns.unknown[probes])
 
 
 def time_grid(corners: Floats, longest: float) -> Floats:
