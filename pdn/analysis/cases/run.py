@@ -31,7 +31,7 @@ from pdn.version import __version__
 _BATCH = 16  # cases sent to a worker together, at most
 # In all, a matrix below both is done before other processes could start.
 _FEW_STATES, _FEW_STEPS = 5_000, 5_000_000
-_LOST = Outcome(verdict="error", problem="a worker died, perhaps out of memory; run it again")
+_LOST = Outcome(verdict="error", problem="its worker or scheduler was lost; run again to resume")
 
 
 def corners(

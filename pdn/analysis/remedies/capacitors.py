@@ -42,9 +42,8 @@ class MoreCapacitors:
 
     def cost(self, change: Change) -> float:
         """The price of the added parts."""
-        return float(
-            sum(offer.price * (count - offer.count) for offer, count in self.grown(change))
-        )
+        prices = (offer.price * (count - offer.count) for offer, count in self.grown(change))
+        return float(f"{sum(prices):.12g}")
 
     def grown(self, change: Change) -> list[tuple[Offer, int]]:
         """Return each bank that a change adds to, with its new count."""

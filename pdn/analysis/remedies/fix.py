@@ -76,8 +76,8 @@ def fix(
         options = [] if trials.passes(()) else _options(trials, allowed)
         best = next((option for option in options if option.passes and option.exact), None)
         stuck = bool(options) and not best
-        limits = what_limits(trials, options[0].settings, hardware) if stuck else []
-        if stuck and hardware:
+        limits = what_limits(trials, tuple(options[0].settings.items()), hardware) if stuck else []
+        if stuck and hardware and options[0].margin is not None:
             options += [_option(trials, k, k.cheapest(trials.estimate(k))) for k in firmware]
             if (nearest := min(options, key=_rank)).passes:
                 limits.append(f"Firmware could pass: run again with --using {nearest.remedy}.")

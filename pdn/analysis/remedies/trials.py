@@ -8,7 +8,7 @@ import numpy as np
 
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.threshold import OCTAVE, stepped
-from pdn.analysis.rig import Rig
+from pdn.analysis.rig import Judged, Rig
 from pdn.analysis.signoff import TOLERANCE, open_specs
 from pdn.arrays import Floats
 from pdn.errors import UnstableError
@@ -77,6 +77,11 @@ class Trials:
             self._advance(1)
         return self.real[change]
 
+    def judge(self, change: Change) -> Judged:
+        """Solve a change on the real mesh under the whole workload."""
+        rig, workload = self._rig(change, real=True)
+        return rig.judge(workload.load(rig.network.voltage), replay=True)
+
     def passes(self, change: Change) -> bool:
         return bool(self.check(change).min() > 0)
 
@@ -126,9 +131,9 @@ class Trials:
 
     def _solve_real(self, change: Change) -> Floats:
         rig, workload = self._rig(change, real=True)
-        load = workload.load(rig.network.voltage)
-        judged = rig.judge(load, replay=True)
+        judged = self.judge(change)
         if not change:
+            load = self._load(workload, 0)
             self.excerpt = Excerpt.of(rig, load, judged.solved, _ROUGH_EXCERPT * self.limit)
         if judged.verdict != "pass" or not workload.edge_time:
             return judged.slack
