@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pdn
 from pdn.errors import InputError
@@ -174,11 +176,34 @@ def test_a_sweep_that_misses_either_end_is_refused(tmp_path, hertz, message):
 @pytest.mark.parametrize("level", ["pcb", "package"])
 def test_saved_levels_read_back(cli, tmp_path, level):
     whole, path = pdn.Board.open("gpu-700w", SMALL), tmp_path / "x.toml"
-    settings = [f"--set=board.{key}={value}" for key, value in SMALL.items()]
-    assert (
-        cli("extract", "gpu-700w", "-o", path, "--up-to", level, "--samples=3", *settings)[0] == 0
-    )
+    small = [f"--set=board.{key}={value}" for key, value in SMALL.items()]
+    assert cli("extract", "gpu-700w", "-o", path, "--up-to", level, "--samples=3", *small)[0] == 0
     back = pdn.Board.open(path)
     assert getattr(back, level) is None
     assert impedance(back) == pytest.approx(impedance(whole), rel=0.05)
     assert cli("board", path)[0] == 0
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 10**6))
+def test_a_random_network_is_fitted_passively_and_keeps_its_resistance(tmp_path_factory, seed):
+    def within(low, high):
+        return low * (high / low) ** random.random()
+
+    random = np.random.default_rng(seed)
+    ports = random.integers(2, 5)
+    lines = [f".subckt n {' '.join(f'n{k}' for k in range(ports))}"]
+    ohms = [within(1e-4, 1e-2) for _ in range(ports)]
+    for k, own in enumerate(ohms):  # a star, with a capacitor on each arm
+        lines += [f"R{k} n{k} a{k} {own}", f"L{k} a{k} hub {within(1e-11, 1e-9)}"]
+        lines += [f"C{k} a{k} b{k} {within(1e-8, 1e-3)}", f"Lc{k} b{k} c{k} {within(1e-11, 1e-9)}"]
+        lines += [f"Rc{k} c{k} 0 {within(1e-3, 1e-1)}"]
+    (path := tmp_path_factory.mktemp("star") / "n.lib").write_text("\n".join([*lines, ".ends"]))
+    sites = {f"s{k}": MIDDLE | {"ports": [f"s{k}"]} for k in range(2, ports)}
+    network = board(path, ["regulator", "load", *sites], sites).network()
+    load, circuit = network.uniform_map, network.circuit
+    assert load @ operating_point(circuit, load).voltage == pytest.approx(
+        1e-3 + sum(ohms[:2]), 1e-3
+    )
+    assert np.min([circuit.resistance, circuit.inductance, circuit.elastance]) >= 0
+    assert network.fit_error(1e-9) < 0.02

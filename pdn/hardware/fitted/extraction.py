@@ -56,7 +56,7 @@ def read_extraction(
             "it past its capacitors; extend the sweep to 100 MHz or more"
         )
     band = 10 ** (np.ceil(2 * np.log10(_BAND * takes_over)) / 2)  # in steps, so that fits recur
-    kept = _thinned(frequency, 12, 40 + 400 // supply.size)
+    kept = _thinned(frequency, 11 + 40 // supply.size, 40 + 400 // supply.size)
     hertz = np.append(frequency[kept[0]] / 1000, frequency[kept])
     wanted = np.concatenate([conductance[None], (admittance + admittance.mT)[kept] / 2])
     branches = _fitted(hertz.tobytes(), wanted.tobytes(), tuple(supply), min(band, MAIN_BAND))

@@ -138,7 +138,9 @@ class _Fit:
         damping, cost, split = 1e-3, self.cost(model), model.taps.size
         absent = model.shapes == 0
         fixed = np.append(np.outer(absent[:, 1], np.arange(model.taps.shape[1]) == 0), absent)
-        for step in range(12):
+        # Patience gets a fit out of narrow valleys, but only a small one can afford it.
+        least_steps, stalled = (6, 0.997) if split < 300 else (2, 0.8)
+        for step in range(50):
             curvature, gradient = self._normal_equations(model)
             curvature[fixed], curvature[:, fixed], gradient[fixed] = 0, 0, 0
             diagonal = curvature.diagonal().copy()
@@ -156,7 +158,7 @@ class _Fit:
                 if (damping := 6 * damping) > 1e5:
                     return model
             model, cost, damping = trial, cost * ratio, max(damping / 6, 1e-6)
-            if step > 1 and ratio > (0.97 if split < 300 else 0.8):
+            if step >= least_steps and ratio > stalled:
                 break
         return model
 
@@ -205,12 +207,12 @@ class _Fit:
         return curvature, gradient
 
     def _resonances(self) -> Floats:
-        """Return the shapes of the sharp resonances in the top two decades."""
+        """Return the shapes of the sharp resonances in the top five decades."""
         from skrf import Frequency, Network
         from skrf.vectorFitting import VectorFitting
 
         poles, side = [np.empty(0, dtype=complex)], min(self.wanted.shape[1], 3)
-        for top in self.frequency[-1] * np.array([1, 0.1]):
+        for top in self.frequency[-1] * 0.1 ** np.arange(5):
             window = (self.frequency <= 1.2 * top) & (self.frequency >= top / 12)
             if window.sum() < 12:
                 continue
@@ -256,7 +258,7 @@ def _grid(low: float, high: float) -> Floats:
             np.column_stack([0 * slow, slow]),
             _resonators(corners(low, 3 * high, 5), 1.0),
             _resonators(corners(low, 3 * high, 10), 3.0),
-            _resonators(corners(high / 100, 2 * high, 25), 15.0),
+            _resonators(corners(high / 1e4, 2 * high, 25), 15.0),
             _resonators(corners(1.1 * high, 4 * high, 8), 100.0),
         ]
     )
