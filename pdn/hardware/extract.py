@@ -172,5 +172,5 @@ class _Levels:
         area = mesh.area_in([outline]).ravel()
         shapes = landing.taps(centres(mesh.x_lines), centres(mesh.y_lines)).weights[area > 0]
         weighted = shapes.T * area[area > 0]
-        weights = np.linalg.lstsq(weighted @ shapes, weighted)[0]
+        weights = np.asarray(np.linalg.lstsq(weighted @ shapes, weighted)[0], dtype=float)
         return Taps(np.broadcast_to(mesh.nodes.ravel()[area > 0], weights.shape), weights)
