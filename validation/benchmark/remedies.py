@@ -18,10 +18,10 @@ def run(bench):
     yield Row("Sensitivity of the preset", ranked.seconds / signoff, " sign-offs", detail=detail)
 
     # A folder for each run, so that neither resumes the other.
-    job = "corners", "gpu-700w", WORKLOAD, "--samples=100", "--set=board.die.mesh=32", "--json"
+    job = "corners", "gpu-700w", WORKLOAD, "--samples=100", "--json"
     one, two = (bench.pdn(*job, f"--jobs={n}", f"--keep=kept{n}", runs=1) for n in (1, 2))
     if one.json["cases"] != two.json["cases"]:
         raise RuntimeError("one core and two disagree")
-    detail = f"die 32x32; {one.seconds:.1f} s and {two.seconds:.1f} s"
+    detail = f"samples of the preset; {one.seconds:.1f} s and {two.seconds:.1f} s"
     speed = one.seconds / two.seconds
     yield Row("100 cases on two cores against one", speed, "x", at_least=1.7, detail=detail)
