@@ -2,11 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pdn.errors import InputError
+
+PICTURES = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
 def check_output(path: str | Path, inputs: Iterable[object] = ()) -> Path:
@@ -23,6 +25,23 @@ def check_output(path: str | Path, inputs: Iterable[object] = ()) -> Path:
     except OSError as error:
         raise _unwritable(path, error) from error
     return path
+
+
+def check_outputs(outputs: Iterable[str | Path | None], inputs: Collection[object]) -> None:
+    """The same for each output that is wanted, refusing also two of one name."""
+    taken: list[Path] = []
+    for path in filter(None, outputs):
+        if (path := check_output(path, inputs).resolve()) in taken:
+            raise InputError(f"{path}: is named for two outputs; choose another name for one")
+        taken.append(path)
+
+
+def picture_format(path: str | Path | None) -> str:
+    """Return the format that a picture's suffix names; call it early to refuse any other."""
+    suffix = Path(path or "").suffix[1:].lower() or "png"
+    if suffix not in PICTURES:
+        raise InputError(f"{path}: not a picture format; end the name in .{', .'.join(PICTURES)}")
+    return suffix
 
 
 @contextmanager

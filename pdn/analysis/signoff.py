@@ -18,7 +18,7 @@ from pdn.analysis.surface import Surface, by_die
 from pdn.analysis.verdict import judge
 from pdn.background import second_core
 from pdn.errors import InputError
-from pdn.files import check_output
+from pdn.files import check_outputs
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.progress import progress
@@ -76,8 +76,7 @@ def signoff(
         built = board_spec.compensated()
         problem = Problem.of(built.network(), waveform.load)
     read += [*board_spec.files(), *workload_spec.files()]
-    for path in filter(None, (output, plot)):
-        check_output(path, read)
+    check_outputs((output, plot), read)
     load, finer = waveform.load, built.remeshed(2) if refine else None
     if not 1 <= bins <= (most := MAX_BIN_VALUES // problem.system.probes.size):
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")

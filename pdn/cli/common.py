@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import pdn
 from pdn.errors import InputError
+from pdn.files import check_output, picture_format
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -53,10 +54,10 @@ def add_report(parser: ArgumentParser) -> None:
 
 def run_command(args: Namespace, argv: Sequence[str]) -> int:
     """Run a parsed command. One that can be reported on records its command line."""
+    picture_format(vars(args).get("plot"))
     if "report" not in args:
         return int(args.run(args))
     from pdn.analysis.provenance import recording
-    from pdn.files import check_output
 
     if args.report:
         given = [value for name, value in vars(args).items() if name != "report"]

@@ -42,7 +42,7 @@ def slack_at(
     The envelope is widened to leave the point at most `blur` outside it, unless `time` is negative,
     which marks a point that never happens. No effort goes into proving more than `enough`.
     """
-    slack = math.inf
+    slack, enough = math.inf, max(enough, -blur)
     for side in range(2):
         sign = 1.0 - 2.0 * side
         for group in range(len(seen.group_centre)):

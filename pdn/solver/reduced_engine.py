@@ -20,7 +20,7 @@ from pdn.solver.system import Envelope, System
 BIN_TOLERANCE = 0.99e-3  # V, how far on the safe side a bin may be
 MODEL_SHARE = 0.75  # of the tolerance; the search has the rest
 _TURNS = 6000  # radians for which an undamped mode is followed after the load ends
-_REPLAY_STEPS, _REPLAY_TRIES = 32, 6
+_REPLAY_STEPS = 32
 
 
 class ReducedEngine:
@@ -89,7 +89,8 @@ class ReducedEngine:
         """
         began, ramp = self.drive.edge_before(time)
         step, best = max(time - began, ramp) / _REPLAY_STEPS, np.inf
-        for _ in range(_REPLAY_TRIES):
+        finest = 0.01 / self.reduction.model.poles.imag.max(initial=1 / ramp)
+        while step > finest:
             # A step that divides the ramp serves the whole window with one factorisation.
             step = ramp / np.ceil(ramp / step) if step < ramp else step
             last = max(np.floor((time - began) / step + 1e-3), 4)

@@ -52,6 +52,7 @@ def test_a_lossless_tank_rings_for_a_whole_second_without_being_walked():
     run = pdn.signoff(tank(0), (np.array([0, edge, 1]), np.array([0, 1, 1.0])))
     swing = 2 * L / edge * abs(np.sin(natural * edge / 2))
     assert (run.droop, run.overshoot) == pytest.approx((swing, swing), abs=run.error)
+    assert run.error <= 1e-4
 
 
 @pytest.mark.parametrize("engine", ["reduced", "stepper"])

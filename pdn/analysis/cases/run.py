@@ -16,10 +16,10 @@ from pdn.analysis.cases.plan import Plan, Settings
 from pdn.analysis.cases.result import Case, Corners, Outcome
 from pdn.analysis.cases.workers import Cores, Workers, cluster
 from pdn.analysis.provenance import provenance
-from pdn.analysis.resonance.options import check_outputs
 from pdn.analysis.rig import Rig
 from pdn.analysis.signoff import TOLERANCE, checked_tolerance
 from pdn.errors import InputError
+from pdn.files import check_outputs
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.inference.waveform import Waveform

@@ -13,11 +13,10 @@ from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
 from pdn.analysis.remedies.limits import what_limits
 from pdn.analysis.remedies.result import Fix, Option
 from pdn.analysis.remedies.trials import Change, Trials
-from pdn.analysis.resonance.options import check_outputs
 from pdn.analysis.signoff import open_specs, signoff
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
-from pdn.files import replacing
+from pdn.files import check_outputs, replacing
 from pdn.hardware.spec import Board
 from pdn.progress import progress
 from pdn.text import files_read

@@ -12,12 +12,12 @@ from pdn.analysis.provenance import provenance
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
-from pdn.analysis.resonance.options import check_outputs
 from pdn.analysis.rig import Rig
 from pdn.analysis.signoff import open_specs
 from pdn.analysis.tabulated import Tabulated
 from pdn.analysis.verdict import Verdict
 from pdn.display import Section
+from pdn.files import check_outputs
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.load.program import Load

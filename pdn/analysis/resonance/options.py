@@ -10,7 +10,7 @@ from pdn.analysis.provenance import provenance
 from pdn.analysis.signoff import open_specs
 from pdn.arrays import Floats
 from pdn.errors import InputError
-from pdn.files import check_output
+from pdn.files import check_outputs
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.spec import split_settings
@@ -69,11 +69,3 @@ def checked_inputs(
     read = [*read, *(path for spec in specs.values() for path in spec.files())]
     check_outputs(outputs, read)
     return provenance(read, **specs)
-
-
-def check_outputs(outputs: Iterable[str | Path | None], read: Iterable[Path]) -> None:
-    taken: list[Path] = []
-    for path in filter(None, outputs):
-        if (path := check_output(path, read).resolve()) in taken:
-            raise InputError(f"{path}: is named for two outputs; choose another name for one")
-        taken.append(path)
