@@ -79,7 +79,7 @@ def format_quantity(value: float, unit: str, digits: int | None = 3) -> str:
         number, unit = number.scaleb(-6 if "/" in unit else 6), unit[:-2] + "mm2"
     exponent = 0
     if number and unit not in ("", "degC", "mm2"):
-        largest = 15 if unit.split("/")[0] in (*_MEGA_UNITS, "Ohm") else 3
+        largest = 15 if unit.split("/")[0] in _MEGA_UNITS else 6 if unit == "Ohm" else 3
         exponent = min(max(number.adjusted() // 3 * 3, -15), largest)
     return f"{number.scaleb(-exponent).normalize():f} {_PREFIXES[exponent]}{unit}".rstrip()
 

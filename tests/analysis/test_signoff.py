@@ -1,5 +1,7 @@
 """Sign-off against closed forms, and one engine against the other."""
 
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -120,8 +122,6 @@ def test_dropping_settled_layers_changes_nothing():
 
 @pytest.mark.parametrize(("board", "code"), [("gpu-700w", 0), ("gpu-700w-lean", 1)])
 def test_the_presets_pass_and_fail_as_designed(cli, board, code):
-    import json
-
     found, out, _ = cli("signoff", board, "llama3-70b-chat", "--json")
     run = json.loads(out)
     assert (found, run["verdict"]) == (code, ("pass", "fail")[code])

@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import tomllib
 from pathlib import Path
 
 import h5py
@@ -85,13 +86,11 @@ def test_xarray_opens_every_group_with_units(stored):
 
 def test_format_1_opens_and_solves_again():
     run = pdn.open(FORMAT_1)
-    assert (run.board, run.verdict, run.drive.load.jitter) == ("gpu-700w", run.verdict, 0.03)
+    assert (run.board, run.die_nodes, run.drive.load.jitter) == ("gpu-700w", 9, 0.03)
     worst = run.worst_droop
     surface = run.surface(worst.time - 1e-6, worst.time + 1e-6)
     assert surface.at(worst.x, worst.y).max() == pytest.approx(worst.volts, abs=2 * run.error)
     board, workload = (run.inputs[name] for name in ("board", "workload"))
-    import tomllib
-
     assert pdn.Board.open(tomllib.loads(board)).die.mesh == run.die().grid.x.size
     assert pdn.Workload.open(tomllib.loads(workload)).jitter == 0.03
 

@@ -1,0 +1,53 @@
+"""The whole request. Each row is `pdn signoff gpu-700w llama3-70b-chat -o run.h5`, as changed."""
+
+from pdn.hardware.spec import Board
+from validation.benchmark.bench import GIGABYTE, PRESET, Row
+
+LADDER = "signoff", "zhang-2014", "step.csv"
+
+
+def run(bench):
+    plain = bench.preset
+    size = (bench.folder / "run.h5").stat().st_size
+    detail = f"{plain.seconds:.2f} s for {plain.json['duration']:.1f} s of the chip's time"
+    yield Row("The preset", plain.seconds / bench.yardstick, " yardsticks", 20_000, detail=detail)
+    yield Row("Its memory", plain.memory / GIGABYTE, " GB", 1.5)
+    yield Row("Its file", size / 1e6, " MB", 50)
+
+    def against_plain(job, timed, at_most=None):
+        detail = f"{timed.seconds:.2f} s, {timed.memory / GIGABYTE:.2f} GB"
+        return Row(job, timed.seconds / plain.seconds, "x", at_most, detail=detail)
+
+    yield against_plain("3% jitter on every kernel", bench.variant("workload.jitter=0.03"), 2)
+    longer = bench.variant("workload.output_tokens=5120")
+    yield against_plain("Ten times the output tokens", longer, 10)
+    yield Row("Their memory", longer.memory / plain.memory, "x", 1.3)
+    yield against_plain("20 ns edges", bench.variant("workload.edge_time=20ns"))
+    varied = bench.variant("workload.variation=0.03", runs=1)
+    yield against_plain("Independent 3% variation in each cluster", varied, 10)
+
+    arrays = {}
+    for half in ("south", "north"):
+        arrays |= {f"die.array.{half}.columns": 11, f"die.array.{half}.rows": 6}
+    (bench.folder / "132.toml").write_text(Board.open("gpu-700w", arrays).to_toml())
+    skewed = bench.pdn("signoff", "132.toml", *PRESET[2:], "--set=workload.skew=50ns", runs=1)
+    yield against_plain("132 clusters, skewed over 50 ns", skewed, 10)
+
+    for mesh, times, gigabytes in ((256, 16, 4), (512, None, 16)):
+        fine = bench.variant(f"board.die.mesh={mesh}", runs=1)
+        yield against_plain(f"Die {mesh} x {mesh}", fine, times)
+        yield Row("Its memory", fine.memory / GIGABYTE, " GB", gigabytes)
+
+    numpy, numba = (bench.python("-c", f"import {name}", runs=9) for name in ("numpy", "numba"))
+    helped = bench.pdn("--help", runs=9)
+    yield Row("`pdn --help`, against `import numpy`", helped.seconds / numpy.seconds, "x", 3)
+    (bench.folder / "step.csv").write_text("time,current\n0,0\n1e-9,1\n1e-3,1\n")
+    ladder = bench.pdn(*LADDER, runs=5).seconds
+    detail = f"{ladder:.2f} s"
+    yield Row("A ladder, against `import numba`", ladder / numba.seconds, "x", 4, detail=detail)
+    cold = bench.pdn(*PRESET, runs=1, NUMBA_CACHE_DIR=str(bench.folder / "cache"))
+    added = cold.seconds - plain.seconds
+    detail = f"{added:.1f} s"
+    yield Row(
+        "Compiling, on the first run", added / bench.yardstick, " yardsticks", 60_000, detail=detail
+    )
