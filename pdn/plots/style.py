@@ -1,5 +1,6 @@
 """What every picture shares: colours, engineering axes, and saving."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,31 @@ from matplotlib.ticker import EngFormatter
 
 from pdn.files import replacing
 from pdn.text import printable
+from pdn.units import format_quantity
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000")
 DROOP, OVERSHOOT, LIMIT = COLOURS[0], COLOURS[1], COLOURS[5]
 MAP = "viridis"
+
+
+class _Clock(EngFormatter):
+    """Counts from a round time nearby, when a zoom is so deep that the ticks would read alike."""
+
+    origin = 0.0
+
+    def set_locs(self, locs: Any) -> None:
+        super().set_locs(locs)
+        low, high = sorted(self.axis.get_view_interval()) if self.axis else (0, 0)
+        deep = 0 < 300 * (high - low) < low
+        grain = 10.0 ** math.ceil(math.log10(high - low)) if deep else 0.0
+        self.origin = grain and low // grain * grain
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(round(x - self.origin, 13) if self.origin else x, pos)
+
+    def get_offset(self) -> str:
+        return f"after {format_quantity(self.origin, 's', 13)}" if self.origin else ""
 
 
 def axes(ax: Axes | None, **figure: Any) -> Axes:
@@ -26,7 +47,7 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
 
 def engineering(axis: Axis, label: str, unit: str) -> None:
     """Label an axis of SI values with ticks such as '20 mV'."""
-    axis.set_major_formatter(EngFormatter(unit, useOffset=unit == "s"))  # for a zoom far into a run
+    axis.set_major_formatter((_Clock if unit == "s" else EngFormatter)(unit))
     axis.set_label_text(label)
 
 

@@ -82,6 +82,11 @@ class Impedance(Arrayed):
         """Ohms, (frequencies, ports, ports)."""
         return np.asarray(self.resistance + 1j * self.reactance)
 
+    @property
+    def magnitude(self) -> Floats:
+        """Of the first port's own impedance, in ohms."""
+        return np.asarray(abs(self.z[:, 0, 0]))
+
     def target_at(self, frequency: Floats) -> Floats:
         """Return the target in ohms; infinite if there is none."""
         corners = np.log(self.target or [(1, np.inf)]).T
