@@ -8,7 +8,7 @@ from pdn.errors import InputError
 from pdn.formats.hdf5 import reading
 
 _READERS = {
-    "signoff": "store:open_signoff",
+    "signoff": "signoff.store:open_signoff",
     "impedance": "resonance.impedance_result:Impedance.read",
     "sweep": "resonance.sweep_result:Sweep.read",
     "worst-case": "resonance.worst_case_result:WorstCase.read",

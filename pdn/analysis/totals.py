@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pdn.analysis.describe import loop_sentence
-from pdn.analysis.regulation import loop_margins
-from pdn.analysis.tabulated import Tabulated
+from pdn.analysis.common.tabulated import Tabulated
+from pdn.analysis.signoff.describe import loop_sentence
+from pdn.analysis.solving.regulation import loop_margins
 from pdn.arrays import Floats
 from pdn.circuit.branches import CONTROLLER, Circuit, CircuitBuilder
 from pdn.display import Section

@@ -57,7 +57,7 @@ def run_command(args: Namespace, argv: Sequence[str]) -> int:
     picture_format(vars(args).get("plot"))
     if "report" not in args:
         return int(args.run(args))
-    from pdn.analysis.provenance import recording
+    from pdn.analysis.common.provenance import recording
 
     if args.report:
         given = [value for name, value in vars(args).items() if name != "report"]

@@ -16,7 +16,7 @@ from pdn.plots.die import draw_die
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
-    from pdn.analysis.surface import Surface
+    from pdn.analysis.signoff.surface import Surface
 
 _FRAME_TIME = 80  # ms
 

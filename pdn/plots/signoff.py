@@ -18,8 +18,8 @@ from pdn.plots.peaks import on_zoom
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
-    from pdn.analysis.result import Signoff
-    from pdn.analysis.surface import Surface
+    from pdn.analysis.signoff.result import Signoff
+    from pdn.analysis.signoff.surface import Surface
 
 SIDES = {"droop": style.DROOP, "overshoot": style.OVERSHOOT}
 

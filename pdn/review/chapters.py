@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pdn.analysis.result import Signoff
-from pdn.analysis.verdict import Verdict, judge
+from pdn.analysis.signoff.result import Signoff
+from pdn.analysis.solving.verdict import Verdict, judge
 from pdn.errors import InputError
 from pdn.units import format_quantity, millivolts
 

@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from pdn.analysis.opening import open_result
-from pdn.analysis.result import Signoff
+from pdn.analysis.signoff.result import Signoff
 from pdn.display import Displayed, Section, as_html
 from pdn.errors import InputError
 from pdn.files import check_output, replacing

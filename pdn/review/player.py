@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
-from pdn.analysis.result import Signoff
-from pdn.analysis.surface import Surface
+from pdn.analysis.signoff.result import Signoff
+from pdn.analysis.signoff.surface import Surface
 from pdn.arrays import Array
 from pdn.load.envelope import outline
 from pdn.plots.style import MAP

@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from pdn.analysis.describe import phase_table, place, remarks
 from pdn.analysis.resonance.impedance import measure
 from pdn.analysis.resonance.impedance_result import Impedance
-from pdn.analysis.result import Signoff
+from pdn.analysis.signoff.describe import phase_table, place, remarks
+from pdn.analysis.signoff.result import Signoff
 from pdn.errors import InputError
 from pdn.load.envelope import outline, total
 from pdn.review.chapters import Chapter

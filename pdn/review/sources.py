@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from pdn.analysis.result import Signoff
+from pdn.analysis.signoff.result import Signoff
 from pdn.review.chapters import Chapter
 
 

@@ -12,8 +12,8 @@ import xarray
 from scipy.stats import binomtest
 
 import pdn
-from pdn.analysis import rig
 from pdn.analysis.cases import batch
+from pdn.analysis.solving import rig
 
 SMALL = {"board.die.mesh": 6, "board.package.mesh": 4, "board.pcb.mesh": 4}
 # Slow edges on a resistive ladder: the droop is 1 A through the series resistance.

@@ -6,8 +6,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import pdn
-from pdn.analysis.problem import Problem
-from pdn.analysis.regulation import always_linear, limited, loop_margins, stays_linear
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.regulation import always_linear, limited, loop_margins, stays_linear
 from pdn.errors import UnstableError
 from pdn.load.program import RUN, Activity, Burst, Load
 from pdn.solver.solves import operating_point, phasors

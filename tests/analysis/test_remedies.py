@@ -8,7 +8,7 @@ import pdn
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.search import CountSearch
 from pdn.analysis.remedies.threshold import least_safe
-from pdn.analysis.rig import Rig
+from pdn.analysis.solving.rig import Rig
 
 SMALL = {"board.die.mesh": 6, "board.package.mesh": 4, "board.pcb.mesh": 4}
 PERIOD = 2 * np.pi * np.sqrt(1e-9 * 1e-6)  # of the tank, whose sqrt(L / C) is 31.6 mOhm

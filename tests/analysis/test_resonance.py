@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pdn
-from pdn.analysis.resonance.options import values
+from pdn.analysis.common.options import values
 from pdn.formats.touchstone import read_touchstone
 from pdn.solver.solves import phasors
 

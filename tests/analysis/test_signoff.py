@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pdn
-from pdn.analysis.verdict import judge
+from pdn.analysis.solving.verdict import judge
 
 RAIL = {"voltage": "1 V", "max_droop": "50 mV", "max_overshoot": "50 mV"}
 SMALL = {"board.die.mesh": 8, "board.package.mesh": 6, "board.pcb.mesh": 4}

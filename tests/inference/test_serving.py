@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import pdn
-from pdn.analysis.problem import Problem
+from pdn.analysis.solving.problem import Problem
 from pdn.errors import InputError
 from pdn.formats.requests import Requests
 from pdn.hardware.spec import Board

@@ -9,7 +9,7 @@ tensor blocks, as every mesh is scaled by 1/2, 1 and 2.
 import numpy as np
 from scipy import sparse
 
-from pdn.analysis.problem import block_shares
+from pdn.analysis.solving.problem import block_shares
 from pdn.circuit.branches import GROUND, CircuitBuilder
 from pdn.hardware.spec import Board
 from pdn.solver.solves import operating_point

@@ -10,8 +10,8 @@ final value. Each row of peaks gives the peak that differs most.
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.solved import Solved
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.hardware.spec import Board
 from pdn.load.program import Load
 from pdn.solver.solves import operating_point, phasors

@@ -7,9 +7,9 @@ mesh, and the mesh of `voltspot` is the circuit itself.
 """
 
 import pdn
-from pdn.analysis.problem import Problem
-from pdn.analysis.signoff import open_specs
-from pdn.analysis.solved import Solved
+from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.units import format_quantity
 from validation.evidence import worst_of
 

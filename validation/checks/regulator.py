@@ -11,8 +11,8 @@ import re
 import numpy as np
 
 import pdn
-from pdn.analysis.problem import Problem
-from pdn.analysis.regulation import loop_margins
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.regulation import loop_margins
 from pdn.solver.engines import start_engine
 from validation import ngspice
 from validation.evidence import Overlay, Row, worst_of

@@ -11,9 +11,9 @@ that `pdn worst-case` saves is then replayed by sign-off.
 import numpy as np
 
 import pdn
-from pdn.analysis.problem import Problem
 from pdn.analysis.resonance.cadence import token_stream
-from pdn.analysis.solved import Solved
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.formats.spice.writer import SUPPLY, CardWriter
 from pdn.load.compose import repeated
 from validation import ngspice

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.signoff import open_specs
+from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.solving.problem import Problem
 from pdn.load.drive import interpolate
 from pdn.solver.solves import operating_point
 from pdn.solver.stepper import Stepper

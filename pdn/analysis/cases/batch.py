@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from threadpoolctl import threadpool_limits
 
 from pdn.analysis.cases.result import VOLTS, Outcome
-from pdn.analysis.rig import Rig
+from pdn.analysis.solving.rig import Rig
 from pdn.errors import InputError, UnstableError
 from pdn.files import check_output, replacing
 from pdn.load.program import Load

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdn.analysis.cases.tolerances import part_tolerances, standard_corners
-from pdn.analysis.keys import matching, numbers
+from pdn.analysis.common.keys import matching, numbers
 from pdn.errors import InputError, suggest
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
-from pdn.analysis.tabulated import Tabulated, plain
-from pdn.analysis.verdict import Verdict
+from pdn.analysis.common.tabulated import Tabulated, plain
+from pdn.analysis.solving.verdict import Verdict
 from pdn.display import Section
 from pdn.units import format_quantity, millivolts
 

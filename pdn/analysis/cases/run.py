@@ -15,9 +15,9 @@ from pdn.analysis.cases.batch import Batch, Shelf, failure
 from pdn.analysis.cases.plan import Plan, Settings
 from pdn.analysis.cases.result import Case, Corners, Outcome
 from pdn.analysis.cases.workers import Cores, Workers, cluster
-from pdn.analysis.provenance import provenance
-from pdn.analysis.rig import Rig
-from pdn.analysis.signoff import TOLERANCE, checked_tolerance
+from pdn.analysis.common.provenance import provenance
+from pdn.analysis.signoff.run import TOLERANCE, checked_tolerance
+from pdn.analysis.solving.rig import Rig
 from pdn.errors import InputError
 from pdn.files import check_outputs
 from pdn.hardware.spec import Board

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from pdn.analysis.keys import matching, numbers
+from pdn.analysis.common.keys import matching, numbers
 from pdn.hardware.spec import Board
 
 

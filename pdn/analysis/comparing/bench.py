@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdn.analysis.points import read_point
-from pdn.analysis.resonance.options import Quantity, quantity
-from pdn.analysis.result import Signoff
-from pdn.analysis.tabulated import Pictured
+from pdn.analysis.common.options import Quantity, quantity
+from pdn.analysis.common.points import read_point
+from pdn.analysis.common.tabulated import Pictured
+from pdn.analysis.signoff.result import Signoff
 from pdn.arrays import Floats
 from pdn.display import Section
 from pdn.errors import InputError

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdn.analysis.result import DieMaps, Signoff
-from pdn.analysis.tabulated import Pictured
+from pdn.analysis.common.tabulated import Pictured
+from pdn.analysis.signoff.result import DieMaps, Signoff
 from pdn.arrays import Array
 from pdn.display import Section, dotted
 from pdn.units import millivolts

@@ -7,8 +7,8 @@ import h5py
 
 from pdn.analysis.comparing.bench import Overlay, overlay
 from pdn.analysis.comparing.change import Change
-from pdn.analysis.result import Signoff
-from pdn.analysis.store import open_signoff
+from pdn.analysis.signoff.result import Signoff
+from pdn.analysis.signoff.store import open_signoff
 from pdn.errors import InputError
 from pdn.files import check_output
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdn.analysis.keys import matching, numbers
+from pdn.analysis.common.keys import matching, numbers
 from pdn.analysis.remedies.search import CountSearch
 from pdn.analysis.remedies.trials import Change, Margins
 from pdn.errors import InputError

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.analysis.rig import Rig
-from pdn.analysis.solved import Solved
+from pdn.analysis.solving.rig import Rig
+from pdn.analysis.solving.solved import Solved
 from pdn.load.program import Load
 
 _LEAD = 0.02  # of a recording's rows, at least: what is kept before a worst moment

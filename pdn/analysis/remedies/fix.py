@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pdn.analysis.provenance import provenance
+from pdn.analysis.common.provenance import provenance
 from pdn.analysis.remedies.capacitors import MoreCapacitors
 from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
 from pdn.analysis.remedies.limits import what_limits
 from pdn.analysis.remedies.result import Fix, Option
 from pdn.analysis.remedies.trials import Change, Trials
-from pdn.analysis.signoff import open_specs, signoff
+from pdn.analysis.signoff.run import open_specs, signoff
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
 from pdn.files import check_outputs, replacing

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pdn.analysis.common.tabulated import Tabulated
 from pdn.analysis.remedies.trials import Trial
-from pdn.analysis.tabulated import Tabulated
-from pdn.analysis.verdict import Verdict
+from pdn.analysis.solving.verdict import Verdict
 from pdn.display import Section
 from pdn.units import format_quantity, millivolts
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pdn.analysis.provenance import provenance
+from pdn.analysis.common.provenance import provenance
+from pdn.analysis.common.tabulated import Tabulated
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
-from pdn.analysis.rig import Rig
-from pdn.analysis.signoff import open_specs
-from pdn.analysis.tabulated import Tabulated
-from pdn.analysis.verdict import Verdict
+from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.solving.rig import Rig
+from pdn.analysis.solving.verdict import Verdict
 from pdn.display import Section
 from pdn.files import check_outputs
 from pdn.hardware.spec import Board

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from pdn.analysis.keys import matching, numbers, with_number
-from pdn.analysis.problem import Problem
+from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.remedies.excerpt import Excerpt
-from pdn.analysis.signoff import TOLERANCE
-from pdn.analysis.solved import Solved
+from pdn.analysis.signoff.run import TOLERANCE
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.hardware.spec import Board

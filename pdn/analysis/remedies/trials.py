@@ -8,8 +8,8 @@ import numpy as np
 
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.threshold import OCTAVE, stepped
-from pdn.analysis.rig import Judged, Rig
-from pdn.analysis.signoff import TOLERANCE, open_specs
+from pdn.analysis.signoff.run import TOLERANCE, open_specs
+from pdn.analysis.solving.rig import Judged, Rig
 from pdn.arrays import Floats
 from pdn.errors import UnstableError
 from pdn.hardware.spec import Board

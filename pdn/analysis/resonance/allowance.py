@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdn.analysis.problem import block_shares
-from pdn.analysis.resonance.options import Quantity, Range, quantity
+from pdn.analysis.common.options import Quantity, Range, quantity
+from pdn.analysis.solving.problem import block_shares
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
 from pdn.hardware.network import Network

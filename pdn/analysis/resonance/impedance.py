@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pdn.analysis.points import read_point
-from pdn.analysis.problem import block_shares
-from pdn.analysis.resonance import options
+from pdn.analysis.common import options
+from pdn.analysis.common.points import read_point
 from pdn.analysis.resonance.anatomy import anatomy
 from pdn.analysis.resonance.impedance_result import Impedance, Outline, Resonance, check_suffix
+from pdn.analysis.solving.problem import block_shares
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.hardware.network import DieGrid, Network

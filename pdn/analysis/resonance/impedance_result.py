@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pdn.analysis.resonance.arrayed import Arrayed, Stored
+from pdn.analysis.common.arrayed import Arrayed, Stored
 from pdn.arrays import Complexes, Floats
 from pdn.display import Section
 from pdn.errors import InputError

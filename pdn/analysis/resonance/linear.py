@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdn.analysis.problem import Problem
+from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.solver.krylov import SMALL

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.analysis.regulation import always_linear, rough_model, within_limits
 from pdn.analysis.resonance.anatomy import anatomy
 from pdn.analysis.resonance.cadence import Cadence, in_isolation
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.sweep_result import Point
+from pdn.analysis.solving.regulation import always_linear, rough_model, within_limits
 from pdn.arrays import Complexes, Floats
 from pdn.load.program import Load
 from pdn.solver.periodic import Periodic

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.resonance import options
+from pdn.analysis.common import options
 from pdn.analysis.resonance.cadence import Cadence, square_wave, tile_bursts, token_stream
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.scan import MAX_CROSSINGS, Scanner
 from pdn.analysis.resonance.sweep_result import AGAINST, RESONANT, Band, Cause, Point, Sweep
-from pdn.analysis.signoff import TOLERANCE, checked_tolerance
+from pdn.analysis.signoff.run import TOLERANCE, checked_tolerance
+from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.hardware.spec import Board

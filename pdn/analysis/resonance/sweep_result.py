@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pdn.analysis.tabulated import Tabulated
+from pdn.analysis.common.tabulated import Tabulated
 from pdn.display import Section
 from pdn.units import format_quantity, millivolts
 

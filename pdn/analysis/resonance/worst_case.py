@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.regulation import always_linear, within_limits
-from pdn.analysis.resonance import options
+from pdn.analysis.common import options
 from pdn.analysis.resonance.allowance import Allowance
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.worst_case_result import Figures, WorstCase
-from pdn.analysis.signoff import checked_tolerance
-from pdn.analysis.solved import Solved
+from pdn.analysis.signoff.run import checked_tolerance
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.regulation import always_linear, within_limits
+from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
 from pdn.background import second_core
 from pdn.hardware.spec import Board

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pdn.analysis.resonance.arrayed import Arrayed, Stored
+from pdn.analysis.common.arrayed import Arrayed, Stored
 from pdn.display import Section
 from pdn.formats.waveforms import write_waveform
 from pdn.load.program import Load

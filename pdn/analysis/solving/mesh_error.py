@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.solved import Solved
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.hardware.network import Network
 from pdn.hardware.spec import Board
 from pdn.load.corrected import CorrectedDrive

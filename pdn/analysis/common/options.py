@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pdn.analysis.provenance import provenance
-from pdn.analysis.signoff import open_specs
+from pdn.analysis.common.provenance import provenance
+from pdn.analysis.signoff.run import open_specs
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.files import check_outputs

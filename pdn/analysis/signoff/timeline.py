@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdn.analysis.result import Signoff
+from pdn.analysis.signoff.result import Signoff
 from pdn.arrays import Floats
 from pdn.solver.system import DROOP, OVERSHOOT
 

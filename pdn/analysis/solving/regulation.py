@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdn.analysis.problem import Problem
+from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
 from pdn.errors import UnstableError
 from pdn.hardware.network import Control

@@ -9,8 +9,8 @@ from urllib.parse import quote
 import h5py
 import numpy as np
 
-from pdn.analysis.result import DieMaps, Phase, Signoff, Worst
-from pdn.analysis.surface import Surface
+from pdn.analysis.signoff.result import DieMaps, Phase, Signoff, Worst
+from pdn.analysis.signoff.surface import Surface
 from pdn.formats import stored
 from pdn.formats.hdf5 import (
     attributes,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import PlainValidator, TypeAdapter
 
-from pdn.analysis.tabulated import Tabulated, plain
+from pdn.analysis.common.tabulated import Tabulated, plain
 from pdn.arrays import Array
 
 Stored = Annotated[Array, PlainValidator(np.asarray)]

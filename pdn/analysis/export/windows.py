@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.analysis.solved import Solved
+from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.load.drive import Drive, interpolate

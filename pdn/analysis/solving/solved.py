@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdn.analysis.hot_spots import hidden_droop
-from pdn.analysis.problem import Problem
-from pdn.analysis.regulation import limited
-from pdn.analysis.result import Worst
+from pdn.analysis.signoff.result import Worst
+from pdn.analysis.solving.hot_spots import hidden_droop
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.regulation import limited
 from pdn.arrays import Floats
 from pdn.solver.engines import Engine, start_engine
 from pdn.solver.reduce import Reducer, reduce_for

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdn.analysis.surface import Surface, by_die
-from pdn.analysis.verdict import Verdict
+from pdn.analysis.signoff.surface import Surface, by_die
+from pdn.analysis.solving.verdict import Verdict
 from pdn.arrays import Array
 from pdn.display import Displayed, Section
 from pdn.errors import InputError, suggest
@@ -20,8 +20,8 @@ from pdn.units import format_quantity, to_si
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pdn.analysis.budget import Budget
-    from pdn.analysis.split import Split
+    from pdn.analysis.signoff.budget import Budget
+    from pdn.analysis.signoff.split import Split
     from pdn.solver.engines import Engine
 
 MAX_SURFACE_VALUES = 2**29
@@ -192,19 +192,19 @@ class Signoff(Displayed):
 
     def save(self, path: str | Path) -> None:
         """Write the result as HDF5, whole or not at all."""
-        from pdn.analysis.store import write_signoff
+        from pdn.analysis.signoff.store import write_signoff
 
         write_signoff(self, path)
 
     def split(self) -> "Split":
         """Split the worst droop into its static drop and each level's transient."""
-        from pdn.analysis.split import split_droop
+        from pdn.analysis.signoff.split import split_droop
 
         return split_droop(self)
 
     def budget(self) -> "Budget":
         """Find each node's margins, and the share of the die that is over a limit."""
-        from pdn.analysis.budget import Budget
+        from pdn.analysis.signoff.budget import Budget
 
         return Budget.of(self)
 
@@ -218,13 +218,13 @@ class Signoff(Displayed):
 
     def plot_timeline(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the supply's range over the dies. Zooming in solves it again, down to one edge."""
-        from pdn.analysis.timeline import supply_range
+        from pdn.analysis.signoff.timeline import supply_range
         from pdn.plots.signoff import plot_timeline
 
         return plot_timeline(self, partial(supply_range, self), ax)
 
     def sections(self) -> list[Section]:
-        from pdn.analysis.describe import describe
+        from pdn.analysis.signoff.describe import describe
 
         return describe(self)
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from pdn.analysis.events import event_times
-from pdn.analysis.mesh_error import mesh_error, other_mesh, solve_other
-from pdn.analysis.problem import Problem
-from pdn.analysis.provenance import provenance
-from pdn.analysis.regulation import loop_margins
-from pdn.analysis.result import DieMaps, Phase, Signoff
-from pdn.analysis.solved import Solved
-from pdn.analysis.static import static_drop
-from pdn.analysis.surface import Surface, by_die
-from pdn.analysis.verdict import judge
+from pdn.analysis.common.provenance import provenance
+from pdn.analysis.signoff.events import event_times
+from pdn.analysis.signoff.result import DieMaps, Phase, Signoff
+from pdn.analysis.signoff.surface import Surface, by_die
+from pdn.analysis.solving.mesh_error import mesh_error, other_mesh, solve_other
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.regulation import loop_margins
+from pdn.analysis.solving.solved import Solved
+from pdn.analysis.solving.static import static_drop
+from pdn.analysis.solving.verdict import judge
 from pdn.background import second_core
 from pdn.errors import InputError
 from pdn.files import check_outputs

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pdn.analysis.problem import Problem
-from pdn.analysis.signoff import TOLERANCE, open_specs
-from pdn.analysis.solved import Solved
-from pdn.analysis.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
+from pdn.analysis.export.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
+from pdn.analysis.signoff.run import TOLERANCE, open_specs
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
 from pdn.display import Displayed, Section
 from pdn.errors import InputError

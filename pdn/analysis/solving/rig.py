@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdn.analysis.mesh_error import mesh_error, other_mesh, solve_other
-from pdn.analysis.problem import Problem
-from pdn.analysis.signoff import TOLERANCE
-from pdn.analysis.solved import Solved
-from pdn.analysis.verdict import Verdict, judge
+from pdn.analysis.signoff.run import TOLERANCE
+from pdn.analysis.solving.mesh_error import mesh_error, other_mesh, solve_other
+from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.solved import Solved
+from pdn.analysis.solving.verdict import Verdict, judge
 from pdn.arrays import Floats
 from pdn.hardware.network import Network
 from pdn.hardware.spec import Board

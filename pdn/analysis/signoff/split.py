@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pdn.analysis.result import Signoff
-from pdn.analysis.tabulated import Pictured
+from pdn.analysis.common.tabulated import Pictured
+from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.totals import dc_currents
 from pdn.arrays import Floats
 from pdn.display import Section

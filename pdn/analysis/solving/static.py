@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.analysis.problem import Problem
+from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pdn.analysis.result import Signoff
-from pdn.analysis.surface import by_die
-from pdn.analysis.tabulated import Pictured
+from pdn.analysis.common.tabulated import Pictured
+from pdn.analysis.signoff.result import Signoff
+from pdn.analysis.signoff.surface import by_die
 from pdn.arrays import Array, Floats
 from pdn.display import Section
 from pdn.hardware.network import DieGrid, PlacedBlock

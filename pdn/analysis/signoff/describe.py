@@ -6,7 +6,7 @@ from pdn.display import Section
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
-    from pdn.analysis.result import Signoff, Worst
+    from pdn.analysis.signoff.result import Signoff, Worst
 
 
 def describe(run: "Signoff") -> list[Section]:

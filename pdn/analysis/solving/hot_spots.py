@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdn.analysis.problem import Problem, block_shares
+from pdn.analysis.solving.problem import Problem, block_shares
 from pdn.arrays import Floats
 
 

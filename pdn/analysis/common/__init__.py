@@ -1,0 +1,1 @@
+"""What every analysis shares: reading arguments, recording inputs, and saving results."""

@@ -1,0 +1,1 @@
+"""`pdn.export`: a board and its load as a SPICE deck."""

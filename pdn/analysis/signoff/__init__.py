@@ -1,0 +1,1 @@
+"""`pdn.signoff`, its result and its file."""

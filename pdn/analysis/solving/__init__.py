@@ -1,0 +1,1 @@
+"""One board under one load: its ports, its solution, its errors and its verdict."""
