@@ -42,7 +42,7 @@ def axes(ax: Axes | None, **figure: Any) -> Axes:
     """Return `ax`, or the axes of a new figure."""
     import matplotlib.pyplot as plt
 
-    return ax or plt.subplots(layout="constrained", **figure)[1]
+    return ax or plt.subplots(layout="constrained", **{"figsize": (8.5, 4)} | figure)[1]
 
 
 def engineering(axis: Axis, label: str, unit: str) -> None:

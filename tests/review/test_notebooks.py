@@ -34,7 +34,7 @@ assert runs["decode"].split().parts["package"] > 10 * abs(runs["prefill"].split(
 def on_package(fix):
     after = board.changed({key[6:]: count for key, count in fix.settings.items()}).bank
     spent = {name: (after[name].count - b.count) * b.cost for name, b in board.bank.items()}
-    return (spent["land_side"] + spent["die_side"]) / fix.cost
+    return spent["land_side"] / fix.cost
 assert on_package(fixes["prefill"]) < 0.1 and on_package(fixes["decode"]) > 0.5
 assert ramp.verdict == "pass" and ramp.cost < 0.05
 """,
