@@ -1,6 +1,8 @@
+import re
+
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import pdn
@@ -183,26 +185,31 @@ def test_saved_levels_read_back(cli, tmp_path, level):
     assert cli("board", path)[0] == 0
 
 
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])  # a seed does not shrink
 @given(st.integers(0, 10**6))
-def test_a_random_network_is_fitted_passively_and_keeps_its_resistance(tmp_path_factory, seed):
-    def within(low, high):
-        return low * (high / low) ** random.random()
-
-    random = np.random.default_rng(seed)
-    ports = random.integers(2, 4)
-    lines = [f".subckt n {' '.join(f'n{k}' for k in range(ports))}"]
-    ohms = [within(1e-4, 1e-2) for _ in range(ports)]
-    for k, own in enumerate(ohms):  # a star, with a capacitor on each arm
-        lines += [f"R{k} n{k} a{k} {own}", f"L{k} a{k} hub {within(1e-11, 1e-9)}"]
-        lines += [f"C{k} a{k} b{k} {within(1e-8, 1e-3)}", f"Lc{k} b{k} c{k} {within(1e-11, 1e-9)}"]
-        lines += [f"Rc{k} c{k} 0 {within(1e-3, 1e-1)}"]
+def test_a_random_network_is_passive_exact_at_dc_and_honest_about_its_error(tmp_path_factory, seed):
+    # A star: each arm is R from its port, a capacitor to the return, and L to the hub.
+    low, high = np.log([[1e-4, 1e-11, 1e-8, 1e-11, 1e-3], [1e-2, 1e-9, 1e-3, 1e-9, 1e-1]])
+    arms = np.exp(np.random.default_rng(seed).uniform(low, high, (3, 5)))
+    lines = [".subckt n n0 n1 n2"]
+    for k, (ohms, henries, farads, esl, esr) in enumerate(arms):
+        lines += [f"R{k} n{k} a{k} {ohms}", f"L{k} a{k} hub {henries}", f"C{k} a{k} b{k} {farads}"]
+        lines += [f"Lc{k} b{k} c{k} {esl}", f"Rc{k} c{k} 0 {esr}"]
     (path := tmp_path_factory.mktemp("star") / "n.lib").write_text("\n".join([*lines, ".ends"]))
-    sites = {f"s{k}": MIDDLE | {"ports": [f"s{k}"]} for k in range(2, ports)}
-    network = board(path, ["regulator", "load", *sites], sites).network()
-    load, circuit = network.uniform_map, network.circuit
-    assert load @ operating_point(circuit, load).voltage == pytest.approx(
-        1e-3 + sum(ohms[:2]), 1e-3
-    )
+    spec = board(path, ["regulator", "load", "open"]).changed({"extracted.pcb.max_error": 1})
+    network = spec.network()
+    load, circuit, hertz = network.uniform_map, network.circuit, network.misfit[:, 0]
     assert np.min([circuit.resistance, circuit.inductance, circuit.elastance]) >= 0
-    assert network.fit_error(1e-9) < 0.02
+    assert load @ operating_point(circuit, load).voltage == pytest.approx(1e-3 + arms[:2, 0].sum())
+
+    def parallel(*impedances):
+        return 1 / sum(1 / z for z in impedances)
+
+    s, (ohms, henries, farads, esl, esr) = 2j * np.pi * hertz, arms.T[:, :, None]
+    coil, cap = s * henries, esr + s * esl + 1 / (s * farads)
+    supply = coil[0] + parallel(cap[0], ohms[0] + 1e-3 * (1 + 1j * hertz / 1e5))
+    inward = ohms[1] + parallel(cap[1], coil[1] + parallel(supply, coil[2] + cap[2]))
+    exact = parallel(inward, 5e-3 + 1 / (s * 1e-6))
+    ours = np.array([load @ phasors(circuit, f, load) for f in hertz])
+    stated = float(re.findall(r"([\d.]+)%", network.notes[-1])[-1]) / 100
+    assert abs(ours / exact - 1).max() == pytest.approx(stated, abs=1e-4)

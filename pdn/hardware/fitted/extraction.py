@@ -57,6 +57,8 @@ def read_extraction(
         )
     band = 10 ** (np.ceil(2 * np.log10(_BAND * takes_over)) / 2)  # in steps, so that fits recur
     kept = _thinned(frequency, 11 + 40 // supply.size, 40 + 400 // supply.size)
+    # A fit can thread resonances between its points, so some are held back for judging it.
+    kept = kept[(kept % 4 != 2) | (kept == kept[-1])]
     hertz = np.append(frequency[kept[0]] / 1000, frequency[kept])
     wanted = np.concatenate([conductance[None], (admittance + admittance.mT)[kept] / 2])
     branches = _fitted(hertz.tobytes(), wanted.tobytes(), tuple(supply), min(band, MAIN_BAND))

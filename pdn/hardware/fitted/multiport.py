@@ -259,6 +259,7 @@ def _grid(low: float, high: float) -> Floats:
             _resonators(corners(low, 3 * high, 5), 1.0),
             _resonators(corners(low, 3 * high, 10), 3.0),
             _resonators(corners(high / 1e4, 2 * high, 25), 15.0),
+            _resonators(corners(high / 1e3, 2 * high, 60), 80.0),
             _resonators(corners(1.1 * high, 4 * high, 8), 100.0),
         ]
     )
