@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint validate
+.PHONY: demo test lint validate benchmark
 
 demo: $(VENV)/.runtime
 	$(BIN)/pdn signoff gpu-700w llama3-70b-chat -o run.h5 --plot run.png
@@ -12,6 +12,9 @@ test: lint
 
 validate: $(VENV)/.runtime
 	$(BIN)/python -m validation
+
+benchmark: $(VENV)/.runtime
+	$(BIN)/python -m validation.benchmark
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -24,6 +27,7 @@ $(BIN)/python:
 
 $(VENV)/.runtime: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q pdn
 	touch $@
 
 $(VENV)/.test: pyproject.toml | $(BIN)/python

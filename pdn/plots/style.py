@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from pdn.files import replacing
+from pdn.files import picture_format, replacing
 from pdn.text import printable
 from pdn.units import format_quantity
 
@@ -65,4 +65,4 @@ def literal(text: str) -> str:
 def save(figure: Figure, path: str | Path) -> None:
     """Write a picture, whole or not at all, in the format that its suffix names."""
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=Path(path).suffix[1:].lower() or "png", dpi=120)
+        figure.savefig(scratch, format=picture_format(path), dpi=120)

@@ -82,6 +82,8 @@ class Bench:
         return min((self._once(command, environment) for _ in range(runs)), key=lambda t: t.seconds)
 
     def _once(self, command: list[str], environment: dict[str, str]) -> Timed:
+        # An installed copy has its bytecode, so a checkout must be allowed to keep its own.
+        environment = {"PYTHONDONTWRITEBYTECODE": ""} | environment
         out, err = self.folder / "stdout.txt", self.folder / "stderr.txt"
         with out.open("w") as stdout, err.open("w") as stderr:
             start = time.perf_counter()
