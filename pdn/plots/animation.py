@@ -4,7 +4,7 @@ import base64
 import io
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -45,7 +45,8 @@ def animate(surface: "Surface", frames: int) -> Animation:
     deepest, highest = droop.max(axis=(1, 2)), droop.min(axis=(1, 2))
     spread = np.linspace(0, since.size - 1, frames).round().astype(int)
     figure = Figure(figsize=(10, 3.8), dpi=90, layout="constrained")
-    canvas, (left, right) = FigureCanvasAgg(figure), figure.subplots(1, 2)
+    canvas: Any = FigureCanvasAgg(figure)
+    left, right = figure.subplots(1, 2)
     image = draw_die(left, surface.die, droop[0], "Droop", vmin=highest.min(), vmax=deepest.max())
     cursor = surface.plot(right).axvline(0, color="black", linewidth=1)
     title = right.set_title("droop", loc="left")

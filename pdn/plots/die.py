@@ -25,8 +25,8 @@ def draw_die(
 ) -> AxesImage:
     """Draw `values`, (ny, nx), with a colour bar. `scale` goes to `imshow`."""
     extent = 0, die.width * 1e3 or 1, 0, die.height * 1e3 or 1
-    look = {"cmap": style.MAP, "origin": "lower", "extent": extent, "interpolation": "none"}
-    image = ax.imshow(values, **look | scale)
+    look: dict[str, Any] = {"cmap": style.MAP} | scale
+    image = ax.imshow(values, origin="lower", extent=extent, interpolation="none", **look)
     boxes = [Rectangle((b.x * 1e3, b.y * 1e3), b.width * 1e3, b.height * 1e3) for b in die.blocks]
     lines = "#00000066" if "cmap" in scale else "white"
     ax.add_collection(PatchCollection(boxes, facecolor="none", edgecolor=lines, linewidth=0.5))
@@ -39,7 +39,7 @@ def draw_die(
 
 def name_blocks(ax: Axes, die: "DieGrid", image: AxesImage) -> None:
     """Write each block's name in its corner, across or upward, where it has room."""
-    box = ax.get_window_extent()
+    box, shade = ax.get_window_extent(), np.asarray(image.norm(np.asarray(image.get_array())))
     scale = ax.figure.dpi * max(die.width / box.width, die.height / box.height)  # m to an inch
     along, across = (inches * scale for inches in _LETTER)
     for block in die.blocks if len(die.blocks) <= _MOST_NAMES else ():
@@ -50,6 +50,6 @@ def name_blocks(ax: Axes, die: "DieGrid", image: AxesImage) -> None:
             continue
         corner = block.x + across / 4, block.y + across / 5
         middle = corner[0] + length / 2 * (not upward), corner[1] + length / 2 * upward
-        light = image.norm(np.asarray(image.get_array())[die.cell(*middle)]) > 0.55
+        light = shade[die.cell(*middle)] > 0.55
         look = {"color": "black" if light else "white", "size": 6.5, "rotation": 90 * upward}
         ax.text(corner[0] * 1e3, corner[1] * 1e3, style.literal(name), look, va="bottom")

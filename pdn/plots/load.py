@@ -69,7 +69,7 @@ def plot_spectrum(spectrum: "Spectrum", impedance: Any, ax: Axes | None) -> Axes
         engineering(right.yaxis, "Impedance", "\N{GREEK CAPITAL LETTER OMEGA}")
         right.yaxis.set_minor_formatter(NullFormatter())
         engineering(ax.xaxis, "Frequency", "Hz")
-        ax.xaxis.get_major_locator().set_params(numticks=6)
+        ax.locator_params("x", numticks=6)
         ax.yaxis.label.set_color(COLOURS[0])
         right.yaxis.label.set_color(COLOURS[5])
     return ax

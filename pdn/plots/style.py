@@ -38,11 +38,11 @@ class _Clock(EngFormatter):
         return f"after {format_quantity(self.origin, 's', 13)}" if self.origin else ""
 
 
-def axes(ax: Axes | None, **figure: Any) -> Axes:
+def axes(ax: Axes | None, figsize: tuple[float, float] = (8.5, 4)) -> Axes:
     """Return `ax`, or the axes of a new figure."""
     import matplotlib.pyplot as plt
 
-    return ax or plt.subplots(layout="constrained", **{"figsize": (8.5, 4)} | figure)[1]
+    return ax or plt.subplots(layout="constrained", figsize=figsize)[1]
 
 
 def engineering(axis: Axis, label: str, unit: str) -> None:

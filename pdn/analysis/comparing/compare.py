@@ -42,14 +42,16 @@ def compare(
     """
     if plot:
         check_output(plot, (run, other))
-    run, result = _signoff(run), None
+    run = _signoff(run)
+    result: Change | Overlay
     if isinstance(other, str | Path) and _is_capture(Path(other)):
         if "bandwidth" not in capture:
             raise InputError(f"{other}: a capture needs its scope's bandwidth; give it, as in 1GHz")
         result = overlay(run, Path(other), **capture)
     elif capture:
         raise InputError(f"{', '.join(capture)}: applies only to a bench capture; remove it")
-    result = result or Change(run, _signoff(other))
+    else:
+        result = Change(run, _signoff(other))
     if plot:
         result.save_plot(plot)
     return result

@@ -15,8 +15,8 @@ from pdn.analysis.common.tabulated import Pictured
 from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.totals import dc_currents
 from pdn.arrays import Floats
+from pdn.circuit.branches import CONTROLLER
 from pdn.display import Section
-from pdn.hardware.regulator import CONTROLLER
 from pdn.solver.solves import Solution, operating_point
 from pdn.units import millivolts
 
