@@ -1,8 +1,8 @@
 """The march. One core carries the preset's modes over every edge of the jittered request."""
 
 import numpy as np
-from pdn.analysis.problem import Problem
 
+from pdn.analysis.solving.problem import Problem
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.solver._march import FORGOTTEN, march
