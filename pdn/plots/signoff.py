@@ -36,6 +36,7 @@ def save_overview(run: "Signoff", path: str | Path) -> None:
     )
     run.drive.load.plot(panel["L"]).set_xlabel("")
     run.plot_timeline(panel["T"])
+    panel["L"].locator_params("x", nbins=5)
     run.plot(panel["M"])
     for key, side in zip("DO", SIDES, strict=True):
         run.event(f"worst_{side}").plot(panel[key]).set_title(f"Worst {side}", loc="left")

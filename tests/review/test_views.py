@@ -19,6 +19,8 @@ def test_a_ladder_splits_by_its_resistances_and_inductances(ladder):
     ringing = run.droop - 4 * 5e-3
     parts = {"static drop": 4 * 5e-3, "stage 1": 0.3 * ringing, "stage 2": 0.7 * ringing}
     assert run.split().parts == pytest.approx(parts, abs=2e-5) and ringing > 0.01
+    # 100 pH rings with 1 uF at 15.9 MHz.
+    assert list(run.split().bands.values()) == pytest.approx([0, ringing, 0], abs=2e-5)
 
 
 @pytest.mark.parametrize("engine", ["reduced", "stepper"])
@@ -36,6 +38,8 @@ def test_a_mesh_splits_along_its_path_and_adds_up(stored):
     parts = run.split().parts
     assert list(parts) == ["static drop", "regulator", "board", "package", "die"]
     assert sum(parts.values()) == pytest.approx(run.droop, abs=run.error)
+    transient = sum(run.split().bands.values())
+    assert parts["static drop"] + transient == pytest.approx(run.droop, abs=run.error)
 
 
 def test_the_split_and_the_budget_follow_a_set_point_and_a_load_line(small):

@@ -3,6 +3,9 @@
 Draw one steady ampere at the worst node, and let `j` be the branch currents. By Tellegen's theorem
 the node's droop at any instant is the sum of `j` times each branch's voltage. So every level has a
 share, and the shares add up.
+
+That says where the voltage is dropped. Which ringing drops it is another split, of the reduced
+model's modes by their frequency.
 """
 
 import re
@@ -17,6 +20,8 @@ from pdn.analysis.totals import dc_currents
 from pdn.arrays import Floats
 from pdn.circuit.branches import CONTROLLER
 from pdn.display import Section
+from pdn.solver.march import March
+from pdn.solver.reduced_engine import ReducedEngine
 from pdn.solver.solves import Solution, operating_point
 from pdn.units import millivolts
 
@@ -24,6 +29,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _OFF_THE_PATH = 1e-6  # A, of the one ampere
+# Where each band starts, in hertz, and what usually rings in it.
+_BANDS = {
+    "below 1 MHz (regulator)": 0.0,
+    "1 to 20 MHz (package)": 1e6,
+    "above 20 MHz (die)": 2e7,
+}
 
 
 class Share(NamedTuple):
@@ -39,6 +50,7 @@ class Split(Pictured):
     """The worst droop, level by level from the regulator to the die."""
 
     shares: tuple[Share, ...]
+    bands: dict[str, float]  # V, the same transient by frequency; empty from the stepping engine
 
     @property
     def parts(self) -> dict[str, float]:
@@ -49,7 +61,11 @@ class Split(Pictured):
     def sections(self) -> list[Section]:
         total = Share("total", *np.sum([share[1:] for share in self.shares], axis=0))
         rows = [(level, *map(millivolts, (a, b, a + b))) for level, a, b in (*self.shares, total)]
-        return [[("across", "static", "transient", "both"), *rows]]
+        bands = [(name, millivolts(volts)) for name, volts in self.bands.items()]
+        return [
+            [("across", "static", "transient", "both"), *rows],
+            [("ringing", "transient"), *bands] if bands else "",
+        ]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the parts as a waterfall."""
@@ -61,7 +77,7 @@ class Split(Pictured):
 def split_droop(run: Signoff) -> Split:
     circuit, worst, grid = run.system.circuit, run.worst_droop, run.die().grid
     node = grid.nodes[grid.cell(worst.x, worst.y)]
-    now, amperes = _at_peak(run)
+    time, now, amperes = _at_peak(run)
     injected = np.zeros((circuit.unknowns, 2))
     injected[node, 0], injected[:, 1] = 1, run.system.inputs @ (amperes * (run.system.drawn > 0))
     voltage, state = operating_point(circuit, injected)
@@ -81,18 +97,28 @@ def split_droop(run: Signoff) -> Split:
     if "regulator" in on_path:  # its sources are not branches, so it takes whatever is left
         left = sides[node] - [run.offset, 0] - across[np.isin(levels, passive)].sum(axis=0)
         shares.insert(0, Share("regulator", *left.tolist()))
-    return Split(tuple(shares))
+    return Split(tuple(shares), _bands(run, node, time))
 
 
-def _at_peak(run: Signoff) -> tuple[Floats, Floats]:
-    """Return every node's voltage and every port's current at the worst droop."""
+def _bands(run: Signoff, node: int, time: float) -> dict[str, float]:
+    if not isinstance(engine := run.solver, ReducedEngine):
+        return {}
+    model = engine.reduction.model
+    state, amperes = March(model, engine.drive).at(np.array([time]))
+    band = np.digitize(abs(model.poles) / (2 * np.pi), list(_BANDS.values())) - 1
+    volts = model.volts(state * (band == np.arange(len(_BANDS))[:, None]), 0 * amperes)
+    return dict(zip(_BANDS, volts[:, run.system.probes == node].ravel().tolist(), strict=True))
+
+
+def _at_peak(run: Signoff) -> tuple[float, Floats, Floats]:
+    """Return the time of the worst droop, with every node's voltage and every port's current."""
     engine, time = run.solver, run.worst_droop.time
     ramp = engine.drive.edge_before(time)[1]
     engine.envelope(np.array([max(time - ramp, 0), time + ramp]))  # the stepper finds its step so
     # At a corner of the load the voltage across an inductive path jumps: take the deeper side.
     near = np.clip(time + max(1e-6 * ramp, 8 * np.spacing(time)) * np.array([-1, 0, 1]), 0, None)
     time = near[engine.volts(near).max(axis=1).argmax()]
-    return engine.solution(time).voltage, engine.drive.points(time, time + ramp)[1][0]
+    return time, engine.solution(time).voltage, engine.drive.points(time, time + ramp)[1][0]
 
 
 def _level(part: str, run: Signoff) -> str:
