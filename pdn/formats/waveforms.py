@@ -185,7 +185,8 @@ def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
         raise InputError(f"{table.path}: over the limit of {MAX_CHANNELS} channels; group them")
     others = [n for n in range(len(table.names)) if n != clock]
     columns = _power_draw(table) or [n for n in others if table.names[n] or not any(table.names)]
-    whole = [n for n in columns if table.names[n] and _WHOLE.fullmatch(table.names[n])]
+    named = [(n, name) for n in columns if (name := table.names[n])]
+    whole = [n for n, name in named if _WHOLE.fullmatch(name) or _PROBE.fullmatch(name)]
     if len(whole) == 1 and not any(_has_values(table, n) for n in columns if n not in whole):
         return whole  # beside it are only remarks
     names = [table.names[column] for column in columns]

@@ -147,7 +147,7 @@ def _read_capture(path: Path, column: str | None) -> tuple[Floats, Floats]:
         samples = table_samples(table, Reading(column, scale=1.0))
     except InputError as error:  # the reader's fixes are worded for a workload
         fix = str(error).replace("recording.column", "--column").partition(", or set recording.")
-        raise InputError(fix[0]) from None
+        raise InputError(fix[0].replace("current; write rows of time,current", "volts")) from None
     if len(samples.channels) > 1 or samples.unit == "W":
         raise InputError(f"{path}: has no one column of volts; set --column to one")
     return samples.time, samples.values[:, 0]
