@@ -1,7 +1,7 @@
 """One description of a thing, laid out for a terminal, a notebook or a report."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from pdn.text import columns, printable
@@ -33,6 +33,11 @@ def as_html(*sections: Section) -> str:
         for s in sections
         if s
     )
+
+
+def noted(notes: Iterable[str]) -> list[str]:
+    """Return the section that ends a result: what was assumed on the way to it."""
+    return [f"Note: {note}" for note in notes]
 
 
 def dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -7,18 +7,16 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from pdn.analysis.common.inputs import open_supply
 from pdn.analysis.common.tabulated import Tabulated
 from pdn.analysis.signoff.describe import loop_sentence
 from pdn.analysis.solving.regulation import loop_margins
-from pdn.arrays import Floats
+from pdn.analysis.solving.static import dc_currents
 from pdn.circuit.branches import CONTROLLER, Circuit, CircuitBuilder
-from pdn.display import Section
-from pdn.files import check_output
+from pdn.display import Section, noted
 from pdn.hardware.spec import Board
 from pdn.hardware.stack import Stack
 from pdn.solver.solves import Solution, operating_point
-from pdn.spec import split_settings
-from pdn.text import files_read
 from pdn.units import format_quantity
 
 if TYPE_CHECKING:
@@ -56,6 +54,7 @@ class BoardTotals(Tabulated):
     clusters: int
     crossover: float | None
     phase_margin: float | None  # degrees
+    notes: tuple[str, ...]
 
     @property
     def cost(self) -> float:
@@ -70,7 +69,8 @@ class BoardTotals(Tabulated):
         """Return what `--json` prints."""
         names = "dc_resistance", "nodes", "blocks", "clusters", "crossover", "phase_margin", "cost"
         figures = {name: getattr(self, name) for name in names}
-        return {"board": self.spec.name, **figures, "parts": [asdict(p) for p in self.parts]}
+        parts = [asdict(part) for part in self.parts]
+        return {"board": self.spec.name, **figures, "parts": parts, "notes": self.notes}
 
     def sections(self) -> list[Section]:
         spec, rail, show = self.spec, self.spec.rail, format_quantity
@@ -110,7 +110,7 @@ class BoardTotals(Tabulated):
         ]
         if self.crossover and self.phase_margin:
             sections.append(loop_sentence(self.crossover, self.phase_margin))
-        return [section for section in sections if section]
+        return [section for section in (*sections, noted(self.notes)) if section]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the stack from the side, above a plan of each meshed level."""
@@ -132,14 +132,15 @@ def board(
 
     Raises `UnstableError`, after drawing the stack, if the regulator oscillates.
     """
-    with files_read() as read:
-        spec = Board.open(board, *split_settings(settings, "board"))
-        network = spec.network()
+    supply = open_supply(board, settings)
+    supply.check_outputs(plot=plot)
+    spec, network = supply.board, supply.network
     if plot:
         from pdn.plots.board import save_stack
 
-        save_stack(spec, Stack(CircuitBuilder(), spec.stack), check_output(plot, read))
+        save_stack(spec, Stack(CircuitBuilder(), spec.stack), plot)
     steady = operating_point(network.circuit, network.uniform_map)
+    crossover, phase_margin = loop_margins(supply.built) or (None, None)
     return BoardTotals(
         spec,
         _parts(spec, network.circuit, steady),
@@ -147,7 +148,9 @@ def board(
         network.circuit.unknowns,
         len(network.blocks),
         len({block.cluster for block in network.blocks} - {""}),
-        *(loop_margins(spec) or (None, None)),
+        crossover,
+        phase_margin,
+        supply.notes,
     )
 
 
@@ -175,12 +178,3 @@ def _parts(spec: Board, circuit: Circuit, steady: Solution) -> tuple[PartTotal, 
             values = circuit.resistance[own] @ share**2, circuit.inductance[own] @ share**2, farads
             totals.append(PartTotal(name, *map(float, values)))
     return tuple(totals)
-
-
-def dc_currents(circuit: Circuit, steady: Solution) -> Floats:
-    """Return the current in each branch at an operating point."""
-    conducts = (circuit.elastance == 0) & (circuit.resistance > 0)
-    current = np.zeros_like(circuit.resistance)
-    np.divide(circuit.incidence.T @ steady.voltage, circuit.resistance, current, where=conducts)
-    current[circuit.inductors] = steady.state[: circuit.inductors.size]
-    return current

@@ -22,6 +22,7 @@ from pdn.solver.modes import (
 from pdn.solver.system import System
 
 MAX_ORDER = 4000
+LEAST_HORIZON = 1.0  # s that a model must hold for: the circuit rings on after a short load
 _KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.4, 0.2, 0.39, 0.01  # shares of the allowed error
 
 
@@ -80,7 +81,7 @@ Reducer: TypeAlias = Callable[[System, Drive, float], Reduction]
 
 def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
     """Reduce for every load that keeps within a drive's range, slew and spacing."""
-    horizon = max(drive.duration, 1.0)  # the circuit rings on after a short load
+    horizon = max(drive.duration, LEAST_HORIZON)
     return reduce(system, Excitation.of(*drive.limits, horizon, drive.spacing), tolerance)
 
 

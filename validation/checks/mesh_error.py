@@ -7,7 +7,7 @@ mesh, and the mesh of `voltspot` is the circuit itself.
 """
 
 import pdn
-from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.common.inputs import open_specs
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
 from pdn.units import format_quantity

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.common.inputs import open_specs
 from pdn.analysis.solving.problem import Problem
 from pdn.load.drive import interpolate
 from pdn.solver.solves import operating_point

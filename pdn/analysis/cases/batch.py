@@ -100,4 +100,5 @@ def _outcome(rig: Rig, load: Load) -> Outcome:
     if not np.isfinite(figures).all():
         raise ArithmeticError("the solution is not finite")
     volts = dict(zip(VOLTS, figures.tolist(), strict=True))
-    return Outcome(verdict=judged.verdict, problem="", notes=solved.problem.notes, **volts)
+    notes = *rig.network.notes, *solved.problem.notes
+    return Outcome(verdict=judged.verdict, problem="", notes=notes, **volts)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdn.analysis.cases.tolerances import part_tolerances, standard_corners
+from pdn.analysis.common.inputs import Settings
 from pdn.analysis.common.keys import matching, numbers
 from pdn.errors import InputError, suggest
 from pdn.hardware.spec import Board
@@ -21,7 +22,6 @@ from pdn.units import to_si
 
 MAX_CASES = 100_000
 _RELATIVE = re.compile(r"\s*[-+][\d.,]+\s*%\s*")
-Settings = Mapping[str, Any]
 
 
 class Cell(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from pdn.analysis.common.tabulated import Tabulated, plain
 from pdn.analysis.solving.verdict import Verdict
-from pdn.display import Section
+from pdn.display import Section, noted
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ class Corners(Tabulated):
         problems = {case.problem: case.title for case in reversed(self.cases) if case.problem}
         notes = dict.fromkeys(note for case in self.cases for note in case.notes)
         sections += [f"{title}: {problem}" for problem, title in reversed(problems.items())]
-        return sections + [f"Note: {note}" for note in notes]
+        return [*sections, noted(notes)]
 
     def __repr__(self) -> str:
         return f"Corners({self.verdict}: {self.count('pass'):,} of {len(self.cases):,} cases pass)"

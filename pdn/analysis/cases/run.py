@@ -12,14 +12,15 @@ import joblib
 from platformdirs import user_cache_path
 
 from pdn.analysis.cases.batch import Batch, Shelf, failure
-from pdn.analysis.cases.plan import Plan, Settings
+from pdn.analysis.cases.plan import Plan
 from pdn.analysis.cases.result import Case, Corners, Outcome
 from pdn.analysis.cases.workers import Cores, Workers, cluster
+from pdn.analysis.common.inputs import Settings
+from pdn.analysis.common.options import TOLERANCE, checked_tolerance
 from pdn.analysis.common.provenance import provenance
-from pdn.analysis.signoff.run import TOLERANCE, checked_tolerance
 from pdn.analysis.solving.rig import Rig
 from pdn.errors import InputError
-from pdn.files import check_outputs
+from pdn.files import check_outputs, picture_format
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.inference.waveform import Waveform
@@ -84,6 +85,7 @@ def corners(
         matrix = _Matrix(plan, tolerance)
         read += matrix.checked_files()
         small = matrix.is_small()
+    picture_format(plot)
     check_outputs((output, plot), read)
     shelf = Shelf.at(keep or user_cache_path("pdn") / "cases")
 

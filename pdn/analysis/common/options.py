@@ -1,23 +1,17 @@
-"""Arguments that these analyses share: quantities, ranges, specs and outputs."""
+"""Reads the arguments that analyses share: quantities, ranges and the tolerance."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from pdn.analysis.common.provenance import provenance
-from pdn.analysis.signoff.run import open_specs
 from pdn.arrays import Floats
 from pdn.errors import InputError
-from pdn.files import check_outputs
-from pdn.hardware.spec import Board
-from pdn.inference.spec import Workload
-from pdn.spec import split_settings
 from pdn.units import format_quantity, to_si
 
 Quantity: TypeAlias = float | str
 Range: TypeAlias = Quantity | Sequence[Quantity]  # "low:high", "low:high:count", or the values
+TOLERANCE = 1e-4  # V, the solver's unless another is given
 MAX_POINTS = 100_000
 _BOUNDS = {"Hz": (1e-3, 1e12), "s": (1e-13, 1.0), "A": (-1e6, 1e6), "Ohm": (1e-12, 1e9)}
 
@@ -53,19 +47,8 @@ def values(key: str, given: Range, unit: str, count: int) -> Floats:
     return np.unique(spaced(low, high, int(wanted)).clip(low, high))
 
 
-def open_inputs(
-    board: Board | str | Path, workload: Any, settings: Mapping[str, Any] | None
-) -> tuple[Board, Workload | None]:
-    if workload is None:
-        return Board.open(board, *split_settings(settings, "board")), None
-    return open_specs(board, workload, settings)
-
-
-def checked_inputs(
-    outputs: Iterable[str | Path | None], read: list[Path], board: Board, workload: Workload | None
-) -> dict[str, Any]:
-    """Refuse outputs that cannot be written, and return the record of what goes into them."""
-    specs = {"board": board} | ({"workload": workload} if workload else {})
-    read = [*read, *(path for spec in specs.values() for path in spec.files())]
-    check_outputs(outputs, read)
-    return provenance(read, **specs)
+def checked_tolerance(tolerance: float | str) -> float:
+    volts = to_si(tolerance, "V")
+    if not 1e-8 <= volts <= 5e-3:
+        raise InputError(f"tolerance: is {tolerance}; give from 10 nV to 5 mV, as in '0.1 mV'")
+    return volts

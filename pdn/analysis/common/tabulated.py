@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
+from pydantic import PlainValidator, TypeAdapter
 
+from pdn.arrays import Array
 from pdn.display import Displayed
 from pdn.files import replacing
 from pdn.text import printable
@@ -17,6 +19,8 @@ from pdn.text import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+Stored = Annotated[Array, PlainValidator(np.asarray)]  # declare with `field(compare=False)`
 
 
 class Pictured(Displayed, ABC):
@@ -40,11 +44,13 @@ class Pictured(Displayed, ABC):
 
 
 class Tabulated(Pictured):
-    """A base for dataclasses. Fields that are left out of comparisons are not stored."""
+    """A base for dataclasses. Fields left out of comparisons are stored only if in `arrays`."""
 
     kind: ClassVar[str]  # the command that makes it
     axis: ClassVar[str]  # what a row is
     units: ClassVar[Mapping[str, str]]  # of each column; "" for a plain number, "text" for text
+    # The axes and the unit of each `Stored` field. In HDF5, these take the place of the table.
+    arrays: ClassVar[Mapping[str, tuple[str, str]]] = {}
 
     @abstractmethod
     def rows(self) -> Sequence[Any]:
@@ -64,12 +70,11 @@ class Tabulated(Pictured):
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        from pydantic import TypeAdapter
-
-        from pdn.formats.hdf5 import reading
+        from pdn.formats.hdf5 import get, reading
 
         with reading(path, cls.kind) as file:
-            return TypeAdapter(cls).validate_json(file.attrs["result"])
+            arrays = {name: get(file, name) for name in cls.arrays}
+            return TypeAdapter(cls).validate_python(json.loads(file.attrs["result"]) | arrays)
 
     def _write_csv(self, path: str | Path, table: dict[str, list[Any]]) -> None:
         units = {name: unit for name, unit in self.units.items() if unit not in ("", "text")}
@@ -83,7 +88,9 @@ class Tabulated(Pictured):
 
         with creating(path, self.kind) as file:
             file.attrs["result"] = json.dumps(self, default=plain)
-            for name, unit in self.units.items():
+            for name, (axes, unit) in self.arrays.items():
+                put(file, name, getattr(self, name), axes, unit)
+            for name, unit in () if self.arrays else self.units.items():
                 text = unit == "text"
                 values = np.array(table[name], dtype=str if text else float)
                 put(file, name, values, self.axis, "" if text else unit)

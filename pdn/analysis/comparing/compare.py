@@ -10,7 +10,7 @@ from pdn.analysis.comparing.change import Change
 from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.signoff.store import open_signoff
 from pdn.errors import InputError
-from pdn.files import check_output
+from pdn.files import check_output, picture_format
 
 
 def compare(
@@ -41,6 +41,7 @@ def compare(
         slid across the worst droop to where it fits best.
     """
     if plot:
+        picture_format(plot)
         check_output(plot, (run, other))
     run = _signoff(run)
     result: Change | Overlay

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from pdn.analysis.common.inputs import open_design
+from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.export.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
-from pdn.analysis.signoff.run import TOLERANCE, open_specs
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
-from pdn.display import Displayed, Section
+from pdn.display import Displayed, Section, noted
 from pdn.errors import InputError
-from pdn.files import check_output, replacing
+from pdn.files import replacing
 from pdn.formats.spice.writer import SUPPLY, TAPS_NOTE, CardWriter, analysis_cards, comment
 from pdn.hardware.network import Control, Network
 from pdn.hardware.spec import Board
 from pdn.progress import progress
-from pdn.text import files_read
 from pdn.units import format_quantity, to_si
 from pdn.version import __version__
 
@@ -34,6 +34,7 @@ class Exported(Displayed):
     overshoot: float
     step: float  # s, the longest that the deck allows
     elements: int
+    notes: tuple[str, ...]
 
     def summary(self) -> dict[str, Any]:
         return vars(self) | {"path": str(self.path)}
@@ -48,7 +49,7 @@ class Exported(Displayed):
             *(f"  {_describe(*window)}" for window in self.windows),
             f"`ngspice -b {self.path}` should print droop {droop} and overshoot {overshoot}",
         ]
-        return [lines]
+        return [lines, noted(self.notes)]
 
 
 def export(
@@ -66,10 +67,9 @@ def export(
     reached by then. With neither, it covers the worst droop and the worst overshoot. If those are
     far apart, it holds a copy of the board for each.
     """
-    with files_read() as read:
-        board_spec, workload_spec = open_specs(board, workload, settings)
-        problem = Problem.of(board_spec.network(), workload_spec.load(board_spec.rail.voltage))
-    path = check_output(output, [*read, *board_spec.files(), *workload_spec.files()])
+    design, path = open_design(board, workload, settings), Path(output)
+    design.check_outputs(path)
+    problem = Problem.of(design.network, design.waveform.load)
     span = None if start is None and stop is None else _checked_span(problem, start, stop)
     with progress("Solving", problem.drive.duration) as advance:
         solved = Solved.of(problem, TOLERANCE / 2, advance=advance)
@@ -78,14 +78,15 @@ def export(
     else:
         windows = [window_between(solved, problem.drive, *span)]
         extremes = solved.from_rail(solved.engine.envelope(np.array(span)).by_bin).max(axis=(0, 2))
-    title = f"{board_spec.name} under {workload_spec.name}"
+    title = f"{design.board.name} under {design.workload.name}"
     cards = list(_deck(problem, solved, windows, title, extremes))
     with replacing(path) as scratch:
         scratch.write_text("\n".join(cards) + "\n", encoding="utf-8")
     elements = sum(card[0].isupper() for card in cards)
     spans = tuple((window.start, window.stop) for window in windows)
     droop, overshoot = extremes.tolist()
-    return Exported(path, spans, droop, overshoot, windows[0].step, elements)
+    notes = *design.notes, *solved.problem.notes
+    return Exported(path, spans, droop, overshoot, windows[0].step, elements, notes)
 
 
 def _checked_span(

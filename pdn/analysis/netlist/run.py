@@ -15,7 +15,7 @@ from pdn.circuit.branches import GROUND
 from pdn.circuit.elements import Elements
 from pdn.circuit.simplify import relative_voltages, substituted
 from pdn.errors import InputError
-from pdn.files import check_output
+from pdn.files import check_outputs
 from pdn.formats.spice.deck import Deck, Probe, Transient, read_deck
 from pdn.formats.spice.statements import folded
 from pdn.progress import progress
@@ -52,8 +52,7 @@ def spice(
         Files to write: the first analysis as CSV, and all of them as HDF5.
     """
     netlist = read_deck(deck)
-    for path in filter(None, (csv, output)):
-        check_output(path, netlist.elements.lines.paths)
+    check_outputs((csv, output), netlist.elements.lines.paths)
     if analysis not in (None, *netlist.analyses):
         raise InputError(f"{deck}: has no .{analysis} card; choose {' or '.join(netlist.analyses)}")
     chosen = netlist.parse_probes(folded(" ".join([probes] if isinstance(probes, str) else probes)))

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pdn.analysis.common.provenance import provenance
+from pdn.analysis.common.inputs import open_design, open_specs
 from pdn.analysis.remedies.capacitors import MoreCapacitors
 from pdn.analysis.remedies.firmware import KNOBS, Knob, Penalty, knobs
 from pdn.analysis.remedies.limits import what_limits
 from pdn.analysis.remedies.result import Fix, Option
 from pdn.analysis.remedies.trials import Change, Trials
-from pdn.analysis.signoff.run import open_specs, signoff
+from pdn.analysis.signoff.run import signoff
 from pdn.arrays import Floats
 from pdn.errors import InputError, suggest
-from pdn.files import check_outputs, replacing
+from pdn.files import replacing
 from pdn.hardware.spec import Board
 from pdn.progress import progress
-from pdn.text import files_read
 from pdn.units import format_quantity
 
 REMEDIES = "capacitors", "firmware", *KNOBS
@@ -53,12 +52,10 @@ def fix(
     """
     if using not in REMEDIES:
         raise InputError(f"using: unknown {using!r}; {suggest(using, REMEDIES)}")
-    with files_read() as read:
-        board, workload = open_specs(board, workload, settings)
-        waveform = workload.waveform(board.rail.voltage)
-        firmware = knobs(board.network(), workload, waveform)
-    read += [*board.files(), *workload.files()]
-    check_outputs((output, save, plot), read)
+    design = open_design(board, workload, settings)
+    design.check_outputs(output, save, plot=plot)
+    board, workload = design.board, design.workload
+    firmware = knobs(design.network, workload, design.waveform)
     hardware = MoreCapacitors(board) if using == "capacitors" else None
     chosen = [knob for knob in firmware if using in ("firmware", knob.name)]
     if not hardware and not chosen:
@@ -84,7 +81,7 @@ def fix(
     changes = best.settings if best else {}
     run = None if stuck else signoff(board, workload, settings=changes)
     fixed = bool(run and run.verdict == "pass")
-    notes = [*(run or waveform).notes, *(hardware.notes if hardware and options else ())]
+    notes = [*(run or design).notes, *(hardware.notes if hardware and options else ())]
     if best and run and run.mesh_error > _COSTLY_ERROR * trials.limit:
         notes.append(
             "the fix also has to cover the mesh error; a finer mesh may give a cheaper one"
@@ -105,7 +102,7 @@ def fix(
         limits=tuple(limits),
         trials=tuple(trial for remedy in allowed if options for trial in trials.record(remedy)),
         notes=tuple(notes),
-        inputs=provenance(read, board=board, workload=workload),
+        inputs=design.record(),
     )
     if output and result.spec:
         with replacing(output) as scratch:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pdn.analysis.common.inputs import open_specs
 from pdn.analysis.remedies.capacitors import MoreCapacitors
 from pdn.analysis.remedies.slopes import SHARE, slopes
 from pdn.analysis.remedies.trials import Change, Trials, rough
-from pdn.analysis.signoff.run import open_specs
-from pdn.analysis.solving.rig import Judged, Rig
+from pdn.analysis.solving.judged import Judged
+from pdn.analysis.solving.rig import Rig
 from pdn.analysis.solving.static import static_drop
 from pdn.errors import UnstableError
 from pdn.units import millivolts

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pdn.analysis.common.tabulated import Tabulated
 from pdn.analysis.remedies.trials import Trial
 from pdn.analysis.solving.verdict import Verdict
-from pdn.display import Section
+from pdn.display import Section, noted
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Fix(Tabulated):
             )
             errors = millivolts(run["error"] + run["mesh_error"])
             sections.append(f"Full sign-off: {droop}, {overshoot}, errors {errors}.")
-        return [*sections, *self.limits, *(f"Note: {note}" for note in self.notes)]
+        return [*sections, *self.limits, noted(self.notes)]
 
     def __repr__(self) -> str:
         if self.cost is None:

@@ -8,21 +8,19 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pdn.analysis.common.provenance import provenance
+from pdn.analysis.common.inputs import open_design
 from pdn.analysis.common.tabulated import Tabulated
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.slopes import SHARE, Slope, design_keys, slopes
 from pdn.analysis.remedies.threshold import least_safe, slowest_edge
-from pdn.analysis.signoff.run import open_specs
+from pdn.analysis.solving.mesh_error import other_mesh
 from pdn.analysis.solving.rig import Rig
 from pdn.analysis.solving.verdict import Verdict
-from pdn.display import Section
-from pdn.files import check_outputs
+from pdn.display import Section, noted
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
 from pdn.progress import progress
-from pdn.text import files_read
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
@@ -108,7 +106,7 @@ class Sensitivity(Tabulated):
             f" {millivolts(self.droop)} and an overshoot of {millivolts(self.overshoot)}",
             [("key", "change", "droop", "overshoot"), *rows],
             self._edge_limit(),
-            *(f"Note: {note}" for note in self.notes),
+            noted(self.notes),
         ]
 
     def _edge_limit(self) -> str:
@@ -146,11 +144,10 @@ def sensitivity(
     output, plot
         Where to write the result (HDF5, or a table if the name ends in .csv) and its picture.
     """
-    with files_read() as read:
-        board, workload = open_specs(board, workload, settings)
-        waveform, rig = workload.waveform(board.rail.voltage), Rig.of(board)
-    read += [*board.files(), *workload.files()]
-    check_outputs((output, plot), read)
+    design = open_design(board, workload, settings)
+    design.check_outputs(output, plot=plot)
+    board, workload, waveform = design.board, design.workload, design.waveform
+    rig = Rig(design.network, other_mesh(design.built))
     total = len(design_keys(board, workload)) + 4
     with threadpool_limits(1, "blas"), progress("Solving changes", total) as advance:
         judged = rig.judge(waveform.load, replay=True)
@@ -163,8 +160,8 @@ def sensitivity(
         *(board.name, workload.name, judged.verdict, droop, overshoot, tuple(ranked)),
         fastest_edge=fastest,
         edges=edges,
-        notes=(*waveform.notes, *judged.solved.problem.notes),
-        inputs=provenance(read, board=board, workload=workload),
+        notes=(*design.notes, *judged.solved.problem.notes),
+        inputs=design.record(),
     )
     result.write(output, plot)
     return result

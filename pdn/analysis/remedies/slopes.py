@@ -8,8 +8,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from pdn.analysis.common.keys import matching, numbers, with_number
+from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.remedies.excerpt import Excerpt
-from pdn.analysis.signoff.run import TOLERANCE
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats

@@ -6,10 +6,12 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from pdn.analysis.common.inputs import open_specs
+from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.remedies.excerpt import Excerpt
 from pdn.analysis.remedies.threshold import OCTAVE, stepped
-from pdn.analysis.signoff.run import TOLERANCE, open_specs
-from pdn.analysis.solving.rig import Judged, Rig
+from pdn.analysis.solving.judged import Judged
+from pdn.analysis.solving.rig import Rig
 from pdn.arrays import Floats
 from pdn.errors import UnstableError
 from pdn.hardware.spec import Board

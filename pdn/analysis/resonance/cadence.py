@@ -101,6 +101,11 @@ def in_isolation(load: Load, rest: float) -> Load:
     )
 
 
+def sharpest_edge(load: Load) -> float:
+    """Return the seconds that the shortest ramp takes, those of bursts included."""
+    return float(min([load.ramp.min(), *(a.burst.ramp for a in load.activities if a.burst)]))
+
+
 def _steady_token(workload: Workload, voltage: float) -> Load:
     """Return one decode token or, for a recording, all of it."""
     if workload.model or workload.plain:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pdn.analysis.common import options
+from pdn.analysis.common.inputs import open_supply
 from pdn.analysis.common.points import read_point
 from pdn.analysis.resonance.anatomy import anatomy
 from pdn.analysis.resonance.impedance_result import Impedance, Outline, Resonance, check_suffix
@@ -20,7 +21,6 @@ from pdn.load.program import TOTAL
 from pdn.solver.response import TOLERANCE, Response, mismatch
 from pdn.solver.solves import phasors
 from pdn.solver.system import System
-from pdn.text import files_read
 
 MAX_PORTS = 32
 MAX_VALUES = 2**24  # frequencies by pairs of ports
@@ -60,16 +60,14 @@ def impedance(
     hertz, corners = options.values("frequency", frequency, "Hz", points), _corners(target)
     if not 1 <= len(names) <= MAX_PORTS or hertz.size * len(names) ** 2 > MAX_VALUES:
         raise InputError(f"at: give 1 to {MAX_PORTS} ports, and {MAX_VALUES:,} impedances at most")
-    with files_read() as read:
-        spec, _ = options.open_inputs(board, None, settings)
-        network = spec.network()
-    inputs = options.checked_inputs((output, plot), read, spec, None)
+    supply = open_supply(board, settings)
+    supply.check_outputs(output, plot=plot)
     check_suffix(output or "", len(names))
+    network = supply.network
     ports = np.column_stack([_port(network, name) for name in names])
     system = System(network.circuit, sparse.csc_array(ports), network.die_nodes)
-    result = measure(
-        system, names, network.dies, hertz, board=spec.name, target=corners, inputs=inputs
-    )
+    about = {"board": supply.board.name, "notes": supply.notes, "inputs": supply.record()}
+    result = measure(system, names, network.dies, hertz, target=corners, **about)
     result.write(output, plot)
     return result
 
@@ -77,7 +75,7 @@ def impedance(
 def measure(
     system: System, names: tuple[str, ...], dies: Iterable[DieGrid], hertz: Floats, **about: Any
 ) -> Impedance:
-    """Solve between the ports of a system. `about` gives the result's board, target and inputs."""
+    """Solve between the ports of a system. `about` fills the result's other fields."""
     circuit, ports, band = system.circuit, system.inputs.toarray(), hertz[[0, -1]]
     response = Response.of(system, *band)
     peaks, shapes, error = [], [np.empty((0, system.probes.size))], TOLERANCE

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pdn.analysis.common.arrayed import Arrayed, Stored
+from pdn.analysis.common.tabulated import Stored, Tabulated
 from pdn.arrays import Complexes, Floats
-from pdn.display import Section
+from pdn.display import Section, noted
 from pdn.errors import InputError
 from pdn.files import replacing
 from pdn.hardware.network import DieGrid, PlacedBlock
@@ -51,7 +51,7 @@ class Outline:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Impedance(Arrayed):
+class Impedance(Tabulated):
     """Impedance between ports against frequency, in SI units."""
 
     kind = "impedance"
@@ -72,6 +72,7 @@ class Impedance(Arrayed):
     error: float  # relative: the model's tolerance, or its distance from the mesh at a peak
     dies: tuple[Outline, ...]
     inputs: dict[str, Any]
+    notes: tuple[str, ...] = ()
     frequency: Stored = field(compare=False)
     resistance: Stored = field(compare=False)  # (frequencies, ports, ports)
     reactance: Stored = field(compare=False)
@@ -116,7 +117,7 @@ class Impedance(Arrayed):
 
     def summary(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        names = "dc_resistance", "board", "ports", "error", "over_target"
+        names = "dc_resistance", "board", "ports", "error", "over_target", "notes"
         return {name: getattr(self, name) for name in names} | {"peaks": [*map(asdict, self.peaks)]}
 
     def sections(self) -> list[Section]:
@@ -149,7 +150,7 @@ class Impedance(Arrayed):
             found.append(
                 [("over target", "from", "to", "by"), *over] if over else "It meets the target."
             )
-        return found
+        return [*found, noted(self.notes)]
 
     def save(self, path: str | Path) -> None:
         """Write Touchstone if the name ends in .sNp, a table if in .csv, and otherwise HDF5."""

@@ -66,6 +66,11 @@ class Linear:
     def error(self) -> float:
         return float(self.models[0].error + self.tolerance)
 
+    def error_at(self, volts: float, edge: float) -> float:
+        """Add what the misfit of extracted networks puts in doubt, of a droop or an overshoot."""
+        network = self.problem.network
+        return self.error + network.fit_error(edge) * (volts + abs(network.offset))
+
     @property
     def resolution(self) -> float:
         """The volts worth telling apart. The error is only a bound, and can be far above this."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdn.analysis.resonance.anatomy import anatomy
-from pdn.analysis.resonance.cadence import Cadence, in_isolation
+from pdn.analysis.resonance.cadence import Cadence, in_isolation, sharpest_edge
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.sweep_result import Point
 from pdn.analysis.solving.regulation import always_linear, rough_model, within_limits
@@ -112,7 +112,7 @@ class Scanner:
 
     def _strength(self, load: Load) -> Floats:
         """Return the volts by which one full edge may ring each mode."""
-        ramp = min([load.ramp.min(), *(a.burst.ramp for a in load.activities if a.burst)])
+        ramp = sharpest_edge(load)
         return np.asarray(self._reach * np.minimum(1, 2 / (abs(self._poles) * ramp)))
 
     def _crossings(self, cadence: Cadence, rates: Floats) -> list[float]:

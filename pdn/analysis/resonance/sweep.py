@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from pdn.analysis.common import options
-from pdn.analysis.resonance.cadence import Cadence, square_wave, tile_bursts, token_stream
+from pdn.analysis.common.inputs import Design, open_either
+from pdn.analysis.common.options import TOLERANCE, checked_tolerance
+from pdn.analysis.resonance.cadence import (
+    Cadence,
+    sharpest_edge,
+    square_wave,
+    tile_bursts,
+    token_stream,
+)
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.scan import MAX_CROSSINGS, Scanner
 from pdn.analysis.resonance.sweep_result import AGAINST, RESONANT, Band, Cause, Point, Sweep
-from pdn.analysis.signoff.run import TOLERANCE, checked_tolerance
 from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
 from pdn.errors import InputError
@@ -22,7 +29,6 @@ from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
 from pdn.progress import progress
 from pdn.solver.response import quality
-from pdn.text import files_read
 from pdn.units import format_quantity
 
 POINTS, MAP_POINTS, MAP_ROWS = 200, 60, 7
@@ -79,38 +85,34 @@ def sweep(
     rates = options.values(key, given, "Hz", count if points is None else points)
     if rates.size * len(rows) > options.MAX_POINTS:
         raise InputError(f"the map is over the limit of {options.MAX_POINTS:,} points; use fewer")
-    with files_read() as read:
-        board_spec, spec = options.open_inputs(board, workload, settings)
-        _check_choices(spec, tokens, vary, rows[0], low is not None, high is not None)
-        if spec is None:
-            levels = (
-                options.quantity("low", low or 0.0, "A"),
-                options.quantity("high", high or 0.0, "A"),
-            )
-            if levels[0] >= levels[1]:
-                raise InputError("high: is not above low; raise it")
-            cadences = [square_wave(*levels, row["edge"], row.get("duty", 0.5)) for row in rows]
-            name = "a square load from {} to {}".format(*(format_quantity(i, "A") for i in levels))
-        else:
-            voltage, name = board_spec.rail.voltage, spec.name
-            cadences = [_cadence(spec, voltage, tokens, vary, row) for row in rows]
-        problem = Problem.of(board_spec.network(), cadences[0].at(rates[0]))
-    inputs = options.checked_inputs((output, plot), read, board_spec, spec)
+    opened = open_either(board, workload, settings)
+    opened.check_outputs(output, plot=plot)
+    network, spec = opened.network, opened.workload if isinstance(opened, Design) else None
+    _check_choices(spec, tokens, vary, rows[0], low is not None, high is not None)
+    if spec:
+        name = spec.name
+        cadences = [_cadence(spec, network.voltage, tokens, vary, row) for row in rows]
+    else:
+        name, cadences = _squares(low, high, rows)
+    problem = Problem.of(network, cadences[0].at(rates[0]))
 
-    found, bands, notes = list[Point](), list[Band](), [*problem.notes, *_assumed(spec, tokens)]
+    lines, notes = list[list[Point]](), [*opened.notes, *problem.notes, *_assumed(spec, tokens)]
     with threadpool_limits(1, "blas"), progress("Sweeping", len(rows)) as advance:
         scanner = _scanner(problem, cadences, rates, tolerance)
         for row, cadence in zip(rows, cadences, strict=True):
             line, whole = scanner.scan(cadence, rates, advance)
             labels: dict[str, Any] = {against: row[against]} if against else {}
-            line = [replace(point, **labels) for point in line]
-            found += line
-            bands += _bands(scanner, cadence, line)
+            lines.append([replace(point, **labels) for point in line])
             if not whole:
                 notes.append(f"only the {MAX_CROSSINGS:,} strongest crossings were solved")
-    rooflines, network = {cadence.roofline for cadence in cadences}, problem.network
+    found, rooflines = list(chain(*lines)), {cadence.roofline for cadence in cadences}
+    error = scanner.linear.error_at(
+        max(max(point.droop, point.overshoot) for point in found),
+        min(sharpest_edge(cadence.at(rates[-1])) for cadence in cadences),
+    )
+    bands = [b for pair in zip(cadences, lines, strict=True) for b in _bands(scanner, *pair, error)]
     result = Sweep(
-        board=board_spec.name,
+        board=opened.board.name,
         load=name,
         swept="token" if tokens else "burst",
         against=against,
@@ -121,9 +123,9 @@ def sweep(
         max_droop=network.max_droop,
         max_overshoot=network.max_overshoot,
         limit_load_line=network.limit_load_line,
-        error=scanner.linear.error,
+        error=error,
         notes=tuple(dict.fromkeys(notes)),
-        inputs=inputs,
+        inputs=opened.record(),
     )
     result.write(output, plot)
     return result
@@ -161,6 +163,17 @@ def _check_choices(
         raise InputError("--token-rate and --batch need a workload; name one after the board")
     if not spec and not (high and "edge" in row):
         raise InputError("name a workload, or give a square load: --low 0A --high 1A --edge 10ps")
+
+
+def _squares(
+    low: options.Quantity | None, high: options.Quantity | None, rows: list[dict[str, float]]
+) -> tuple[str, list[Cadence]]:
+    """Return a square load in words, and its cadence for each row."""
+    levels = options.quantity("low", low or 0.0, "A"), options.quantity("high", high or 0.0, "A")
+    if levels[0] >= levels[1]:
+        raise InputError("high: is not above low; raise it")
+    name = "a square load from {} to {}".format(*(format_quantity(i, "A") for i in levels))
+    return name, [square_wave(*levels, row["edge"], row.get("duty", 0.5)) for row in rows]
 
 
 def _cadence(
@@ -204,8 +217,8 @@ def _scanner(problem: Problem, cadences: list[Cadence], rates: Floats, tolerance
     return Scanner(linear, *limits[:2])
 
 
-def _bands(scanner: Scanner, cadence: Cadence, line: list[Point]) -> list[Band]:
-    bands, error = [], scanner.linear.error
+def _bands(scanner: Scanner, cadence: Cadence, line: list[Point], error: float) -> list[Band]:
+    bands = []
     for (avoid, _), group in groupby(line, lambda p: (p.to_avoid(error), p.reachable)):
         if avoid and (inside := list(group)):
             worst, cause = min(inside, key=lambda point: point.margin), None

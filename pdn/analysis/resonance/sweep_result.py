@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pdn.analysis.common.tabulated import Tabulated
-from pdn.display import Section
+from pdn.display import Section, noted
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class Sweep(Tabulated):
                 "No bound is claimed where the regulator meets its duty or current limit:"
                 " run pdn signoff at such a rate."
             )
-        return [*found, *(f"Note: {note}" for note in self.notes)]
+        return [*found, noted(self.notes)]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw droop and overshoot against the rate, or for a map, the droop."""

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from pdn.analysis.common import options
+from pdn.analysis.common.inputs import Design, open_either
+from pdn.analysis.common.options import checked_tolerance
 from pdn.analysis.resonance.allowance import Allowance
 from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.worst_case_result import Figures, WorstCase
-from pdn.analysis.signoff.run import checked_tolerance
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import always_linear, within_limits
 from pdn.analysis.solving.solved import Solved
@@ -24,7 +25,6 @@ from pdn.solver.march import March
 from pdn.solver.periodic import Periodic
 from pdn.solver.reduce import Model
 from pdn.solver.rogue import Limits, Wave, worst_wave
-from pdn.text import files_read
 
 TOLERANCE = 5e-4  # V; a model for every load on every block costs far more than one for a workload
 
@@ -66,14 +66,10 @@ def worst_case(
         Where to write the result (.csv, or else HDF5), the load as a CSV workload, and a picture.
     """
     tolerance = checked_tolerance(tolerance)
-    with files_read() as read:
-        board_spec, spec = options.open_inputs(board, workload, settings)
-        network, own = (
-            board_spec.network(),
-            spec.waveform(board_spec.rail.voltage) if spec else None,
-        )
-    inputs = options.checked_inputs((output, waveform, plot), read, board_spec, spec)
-    load = own.load if own else None
+    opened = open_either(board, workload, settings)
+    opened.check_outputs(output, waveform, plot=plot)
+    network, design = opened.network, opened if isinstance(opened, Design) else None
+    load = design.waveform.load if design else None
     names, allowed = Allowance(low, high, edge, limits or {}, cap, together).on(network, load)
     problem = Problem.of(network, Load.from_points([0, 1], allowed[:2], names))
     linear, waves, figures = _solve(problem, allowed, load, tolerance)
@@ -82,22 +78,23 @@ def worst_case(
     states = March(model, replace(problem.drive, load=rogue)).at(time)
     seen = replace(model, basis=model.basis[[wave.node for wave in waves[0]]])
     reached = linear.figures([np.array([wave.reached for wave in pair]) for pair in waves])
+    edge_time = float(allowed.edges.min())
     result = WorstCase(
-        board=board_spec.name,
-        workload=spec.name if spec else None,
+        board=opened.board.name,
+        workload=design.workload.name if design else None,
         figures=figures,
         reached=Figures("waveform", *reached),
         linear=_stays_linear(linear, allowed),
-        error=linear.error,
-        edge_time=float(allowed.edges.min()),
+        error=linear.error_at(max(figures[-1].droop, figures[-1].overshoot), edge_time),
+        edge_time=edge_time,
         cap=allowed.cap if allowed.capped else None,
         max_droop=network.max_droop,
         max_overshoot=network.max_overshoot,
         limit_load_line=network.limit_load_line,
         droop_time=ends[0],
         overshoot_time=ends[1],
-        notes=(*(own.notes if own else ()), *problem.notes),
-        inputs=inputs,
+        notes=(*opened.notes, *problem.notes),
+        inputs=opened.record(),
         channel=np.array(names),
         low=allowed.low,
         high=allowed.high,

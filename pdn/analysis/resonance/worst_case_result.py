@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from pdn.analysis.common.arrayed import Arrayed, Stored
-from pdn.display import Section
+from pdn.analysis.common.tabulated import Stored, Tabulated
+from pdn.display import Section, noted
 from pdn.formats.waveforms import write_waveform
 from pdn.load.program import Load
 from pdn.units import format_quantity
@@ -30,7 +30,7 @@ class Figures:
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class WorstCase(Arrayed):
+class WorstCase(Tabulated):
     """A bound on droop and overshoot, and the load that reaches it. Values are in SI units."""
 
     kind = "worst-case"
@@ -52,7 +52,7 @@ class WorstCase(Arrayed):
     figures: tuple[Figures, ...]  # static drop, single step, this workload if any, worst case
     reached: Figures  # by the waveform
     linear: bool  # if not, such a load can take the regulator to a limit, and there is no bound
-    error: float  # V, of the model
+    error: float  # V, of the model and of any fitted network
     edge_time: float
     cap: float | None
     max_droop: float
@@ -136,8 +136,8 @@ class WorstCase(Arrayed):
             outcome,
             f"The waveform reaches a droop of {_volts(self.reached.droop)} and an overshoot of"
             f" {_volts(self.reached.overshoot)}."
-            f" Solver error {format_quantity(self.error, 'V', 2)}.",
-            *(f"Note: {note}" for note in self.notes),
+            f" Error {format_quantity(self.error, 'V', 2)}.",
+            noted(self.notes),
         ]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

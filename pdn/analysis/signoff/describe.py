@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from pdn.display import Section
+from pdn.analysis.solving.worst import Worst
+from pdn.display import Section, noted
 from pdn.units import format_quantity, millivolts
 
 if TYPE_CHECKING:
-    from pdn.analysis.signoff.result import Signoff, Worst
+    from pdn.analysis.signoff.result import Signoff
 
 
 def describe(run: "Signoff") -> list[Section]:
@@ -25,7 +26,7 @@ def describe(run: "Signoff") -> list[Section]:
             f"Worst overshoot: {place(run.worst_overshoot, run)}",
         ],
         phase_table(run),
-        [*remarks(run), *(f"Note: {note}" for note in run.notes)],
+        [*remarks(run), *noted(run.notes)],
     ]
 
 
@@ -44,7 +45,8 @@ def phase_table(run: "Signoff") -> list[tuple[str, ...]]:
 def remarks(run: "Signoff") -> list[str]:
     """Say what was solved, and how far it can be trusted."""
     lines = [
-        f"Solved {format_quantity(run.duration, 's')} and {run.edges:,} edge{'s' * (run.edges != 1)} at"
+        f"Solved {format_quantity(run.duration, 's')}"
+        f" and {run.edges:,} edge{'s' * (run.edges != 1)} at"
         f" {run.die_nodes:,} die node{'s' * (run.die_nodes > 1)} with the {run.engine} engine.",
         f"Solver error {millivolts(run.error, 3)}, mesh error {millivolts(run.mesh_error, 3)}.",
     ]
@@ -70,7 +72,7 @@ def loop_sentence(crossover: float, phase_margin: float) -> str:
     )
 
 
-def place(worst: "Worst", run: "Signoff") -> str:
+def place(worst: Worst, run: "Signoff") -> str:
     """Say where and when, leaving out whatever the board or the workload does not have."""
     on_mesh = run.dies[worst.die].grid.width > 0
     where = [

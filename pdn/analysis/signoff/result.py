@@ -9,6 +9,7 @@ import numpy as np
 
 from pdn.analysis.signoff.surface import Surface, by_die
 from pdn.analysis.solving.verdict import Verdict
+from pdn.analysis.solving.worst import Worst
 from pdn.arrays import Array
 from pdn.display import Displayed, Section
 from pdn.errors import InputError, suggest
@@ -25,22 +26,6 @@ if TYPE_CHECKING:
     from pdn.solver.engines import Engine
 
 MAX_SURFACE_VALUES = 2**29
-
-
-@dataclass(frozen=True)
-class Worst:
-    """Where and when droop or overshoot was worst."""
-
-    volts: float
-    die: str
-    x: float  # m from the die's lower left corner
-    y: float
-    block: str
-    time: float  # s
-    phase: str
-    token: int | None
-    layer: int | None
-    kernel: str
 
 
 @dataclass(frozen=True)

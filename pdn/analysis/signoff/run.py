@@ -6,28 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from pdn.analysis.common.provenance import provenance
+from pdn.analysis.common.inputs import open_design
+from pdn.analysis.common.options import TOLERANCE, checked_tolerance
 from pdn.analysis.signoff.events import event_times
 from pdn.analysis.signoff.result import DieMaps, Phase, Signoff
 from pdn.analysis.signoff.surface import Surface, by_die
+from pdn.analysis.solving.judged import Judged
 from pdn.analysis.solving.mesh_error import mesh_error, other_mesh, solve_other
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import loop_margins
 from pdn.analysis.solving.solved import Solved
 from pdn.analysis.solving.static import static_drop
-from pdn.analysis.solving.verdict import judge
 from pdn.background import second_core
 from pdn.errors import InputError
-from pdn.files import check_outputs
 from pdn.hardware.spec import Board
-from pdn.inference.spec import Workload
 from pdn.progress import progress
 from pdn.solver.system import DROOP, OVERSHOOT
-from pdn.spec import split_settings
-from pdn.text import files_read
-from pdn.units import to_si
 
-TOLERANCE = 1e-4  # V
 MAX_BIN_VALUES = 2**27
 
 
@@ -70,14 +65,10 @@ def signoff(
         If the regulator oscillates or cannot start the load, so that there is no droop to report.
     """
     tolerance = checked_tolerance(tolerance)
-    with files_read() as read:
-        board_spec, workload_spec = open_specs(board, workload, settings)
-        waveform = workload_spec.waveform(board_spec.rail.voltage)
-        built = board_spec.compensated()
-        problem = Problem.of(built.network(), waveform.load)
-    read += [*board_spec.files(), *workload_spec.files()]
-    check_outputs((output, plot), read)
-    load, finer = waveform.load, built.remeshed(2) if refine else None
+    design = open_design(board, workload, settings)
+    design.check_outputs(output, plot=plot)
+    built, network, load = design.built, design.network, design.waveform.load
+    problem, finer = Problem.of(network, load), built.remeshed(2) if refine else None
     if not 1 <= bins <= (most := MAX_BIN_VALUES // problem.system.probes.size):
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
 
@@ -94,14 +85,14 @@ def signoff(
             fine = Solved.of(Problem.of(finer.network(), load), tolerance, engine)
             refined = solved.differs_from(fine)
         discretisation = mesh_error(solved, load, coarse.result(), refined or 0.0)
-        error = float(np.max([solved.error, replay.result()]))
+        judged = Judged(solved, replay.result(), discretisation)
         crossover, phase_margin = loop.result() or (None, None)
 
-    network, (droop_margin, overshoot_margin) = problem.network, solved.margins.tolist()
+    droop_margin, overshoot_margin = solved.margins.tolist()
     run = Signoff(
-        verdict=judge(droop_margin, overshoot_margin, error + discretisation),
-        board=board_spec.name,
-        workload=workload_spec.name,
+        verdict=judged.verdict,
+        board=design.board.name,
+        workload=design.workload.name,
         voltage=network.voltage,
         offset=network.offset,
         max_droop=network.max_droop,
@@ -109,22 +100,22 @@ def signoff(
         limit_load_line=network.limit_load_line,
         droop_margin=droop_margin,
         overshoot_margin=overshoot_margin,
-        error=error,
-        mesh_error=discretisation,
-        replay_error=replay.result(),
+        error=judged.error,
+        mesh_error=judged.mesh_error,
+        replay_error=judged.replay_error,
         refined_change=refined,
         crossover=crossover,
         phase_margin=phase_margin,
         tolerance=tolerance,
         engine=solved.engine.name,
-        edge_time=workload_spec.edge_time or float(load.ramp.min()),
+        edge_time=design.workload.edge_time or float(load.ramp.min()),
         worst_droop=solved.worst(DROOP),
         worst_overshoot=solved.worst(OVERSHOOT),
         phases=phases,
-        notes=(*waveform.notes, *solved.problem.notes),
+        notes=(*design.notes, *solved.problem.notes),
         bins=np.linspace(0, load.duration, bins + 1),
         dies=dies,
-        inputs=provenance(read, board=board_spec, workload=workload_spec) | {"edges": load.edges},
+        inputs=design.record() | {"edges": load.edges},
         system=solved.problem.system,
         drive=solved.problem.drive,
         solved=solved.engine,
@@ -136,20 +127,6 @@ def signoff(
 
         save_overview(run, plot)
     return run
-
-
-def open_specs(
-    board: Board | str | Path, workload: Any, settings: Mapping[str, Any] | None
-) -> tuple[Board, Workload]:
-    board_changes, workload_changes = split_settings(settings, "board", "workload")
-    return Board.open(board, board_changes), Workload.open(workload, workload_changes)
-
-
-def checked_tolerance(tolerance: float | str) -> float:
-    volts = to_si(tolerance, "V")
-    if not 1e-8 <= volts <= 5e-3:
-        raise InputError(f"tolerance: is {tolerance}; give from 10 nV to 5 mV, as in '0.1 mV'")
-    return volts
 
 
 def _maps(solved: Solved) -> tuple[tuple[Phase, ...], dict[str, DieMaps]]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from pdn.analysis.common.tabulated import Pictured
 from pdn.analysis.signoff.result import Signoff
-from pdn.analysis.totals import dc_currents
+from pdn.analysis.solving.static import dc_currents
 from pdn.arrays import Floats
 from pdn.circuit.branches import CONTROLLER
 from pdn.display import Section

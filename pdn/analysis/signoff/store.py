@@ -9,8 +9,9 @@ from urllib.parse import quote
 import h5py
 import numpy as np
 
-from pdn.analysis.signoff.result import DieMaps, Phase, Signoff, Worst
+from pdn.analysis.signoff.result import DieMaps, Phase, Signoff
 from pdn.analysis.signoff.surface import Surface
+from pdn.analysis.solving.worst import Worst
 from pdn.formats import stored
 from pdn.formats.hdf5 import (
     attributes,
@@ -34,6 +35,7 @@ _SCALARS = (
     *("crossover", "phase_margin"),
 )
 _OPTIONAL: dict[str, Any] = dict.fromkeys(("refined_change", "crossover", "phase_margin"))
+_NO_TOKEN: dict[str, Any] = dict.fromkeys(("token", "layer"))
 _DERIVED = "droop", "overshoot", "static_drop", "duration", "edges", "die_nodes"
 _WORST = "worst_droop", "worst_overshoot"
 _PHASE_UNITS = {
@@ -86,9 +88,7 @@ def open_signoff(path: str | Path) -> Signoff:
             get(file, name).tolist() for name in ("phase", *map("phase_{}".format, _PHASE_UNITS))
         ]
         ports, probes = file["ports"], np.concatenate([d.grid.nodes.ravel() for d in dies.values()])
-        droop, overshoot = (
-            Worst(**{"token": None, "layer": None, **attributes(file[name])}) for name in _WORST
-        )
+        droop, overshoot = (Worst(**_NO_TOKEN | attributes(file[name])) for name in _WORST)
         return Signoff(
             **{name: (_OPTIONAL | found)[name] for name in _SCALARS},
             worst_droop=droop,

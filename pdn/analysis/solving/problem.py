@@ -20,7 +20,7 @@ class Problem:
     network: Network
     system: System
     drive: Drive
-    notes: tuple[str, ...] = ()  # assumptions that the user should see beside the verdict
+    notes: tuple[str, ...] = ()  # what tying the load to this board assumed, for the user to see
     error: float = 0.0  # V, already made in solving the regulator's limits
 
     @classmethod
@@ -31,7 +31,7 @@ class Problem:
         cluster_of = np.array(
             [clusters.index(b.cluster) if apart and b.cluster else -1 for b in network.blocks]
         )
-        maps, channels, members, notes = [], [], [], list(network.notes)
+        maps, channels, members, notes = [], [], [], []
         for number, channel in enumerate(load.channels):
             shares = block_shares(network, channel)
             if not shares.any():
@@ -76,4 +76,4 @@ def block_shares(network: Network, channel: str) -> Floats:
         chosen = [wanted == TOTAL] * len(blocks)
     weights = np.array([block.weight for block in blocks]) * chosen
     weights = weights if weights.any() else np.array(chosen, dtype=float)
-    return weights / (weights.sum() or 1)
+    return np.asarray(weights / (weights.sum() or 1))

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdn.analysis.signoff.run import TOLERANCE
+from pdn.analysis.common.options import TOLERANCE
+from pdn.analysis.solving.judged import Judged
 from pdn.analysis.solving.mesh_error import mesh_error, other_mesh, solve_other
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
-from pdn.analysis.solving.verdict import Verdict, judge
 from pdn.arrays import Floats
 from pdn.hardware.network import Network
 from pdn.hardware.spec import Board
 from pdn.load.drive import Drive
 from pdn.load.program import Load
 from pdn.solver.modes import Excitation
-from pdn.solver.reduce import Reduction, reduce
+from pdn.solver.reduce import LEAST_HORIZON, Reduction, reduce
 from pdn.solver.system import System
 
 
@@ -33,7 +33,7 @@ class Bounds(NamedTuple):
     @classmethod
     def of(cls, load: Load) -> "Bounds":
         drive = Drive.direct(load)
-        return cls(*drive.limits, drive.duration, drive.spacing)
+        return cls(*drive.limits, max(drive.duration, LEAST_HORIZON), drive.spacing)
 
     def widened(self, other: "Bounds") -> "Bounds":
         return Bounds(
@@ -46,24 +46,6 @@ class Bounds(NamedTuple):
 
     def covers(self, other: "Bounds") -> bool:
         return bool(np.allclose(np.r_[*self], np.r_[*self.widened(other)], rtol=1e-9, atol=0))
-
-
-class Judged(NamedTuple):
-    """A sign-off's figures without its maps."""
-
-    solved: Solved
-    error: float  # V
-    mesh_error: float  # V
-
-    @property
-    def slack(self) -> Floats:
-        """Volts by which the droop and overshoot margins clear both errors."""
-        return self.solved.margins - self.error - self.mesh_error
-
-    @property
-    def verdict(self) -> Verdict:
-        droop, overshoot = self.solved.margins
-        return judge(droop, overshoot, self.error + self.mesh_error)
 
 
 @dataclass(eq=False)
@@ -95,8 +77,7 @@ class Rig:
         """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
         solved = self.solve(load)
         other = solve_other(self.coarse, load, self.tolerance, reducer=self._reduce)
-        error = np.max([solved.error, solved.replayed() if replay else 0.0])
-        return Judged(solved, float(error), mesh_error(solved, load, other))
+        return Judged(solved, solved.replayed() if replay else 0.0, mesh_error(solved, load, other))
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.inputs

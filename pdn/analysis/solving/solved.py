@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdn.analysis.signoff.result import Worst
 from pdn.analysis.solving.hot_spots import hidden_droop
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import limited
+from pdn.analysis.solving.worst import Worst
 from pdn.arrays import Floats
 from pdn.solver.engines import Engine, start_engine
 from pdn.solver.reduce import Reducer, reduce_for
@@ -58,7 +58,7 @@ class Solved:
     @property
     def extremes(self) -> Floats:
         """Droop and overshoot from the rail voltage."""
-        return self.from_rail(self.envelope.by_phase).max(axis=(0, 2))
+        return np.asarray(self.from_rail(self.envelope.by_phase).max(axis=(0, 2)))
 
     @property
     def margins(self) -> Floats:
@@ -85,7 +85,7 @@ class Solved:
 
     def from_rail(self, sides: Floats) -> Floats:
         """Count (..., 2, nodes) of an envelope from the rail voltage."""
-        return sides + self.problem.network.offset * np.array([[-1.0], [1.0]])
+        return np.asarray(sides + self.problem.network.offset * np.array([[-1.0], [1.0]]))
 
     def worst(self, side: int) -> Worst:
         _, node, time = self.envelope.peak(side)

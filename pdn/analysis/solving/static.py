@@ -6,6 +6,8 @@ import numpy as np
 
 from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
+from pdn.circuit.branches import Circuit
+from pdn.solver.solves import Solution
 
 
 class Static(NamedTuple):
@@ -35,3 +37,12 @@ def static_drop(problem: Problem, resistance: Floats, phase: int) -> Static:
             drops.append(resistance @ levels[(levels @ resistance[node]).argmax()])
             node = drops[-1].argmax()
     return Static(float((levels @ (drawn @ to_channel)).max()), max(drops, key=np.max))
+
+
+def dc_currents(circuit: Circuit, steady: Solution) -> Floats:
+    """Return the current in each branch at an operating point."""
+    conducts = (circuit.elastance == 0) & (circuit.resistance > 0)
+    current = np.zeros_like(circuit.resistance)
+    np.divide(circuit.incidence.T @ steady.voltage, circuit.resistance, current, where=conducts)
+    current[circuit.inductors] = steady.state[: circuit.inductors.size]
+    return current

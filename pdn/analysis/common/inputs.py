@@ -1,0 +1,86 @@
+"""Opens what a job is given, and makes sure that no output can overwrite it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pdn.analysis.common.provenance import provenance
+from pdn.files import check_outputs, picture_format
+from pdn.hardware.network import Network
+from pdn.hardware.spec import Board
+from pdn.inference.spec import Workload
+from pdn.inference.waveform import Waveform
+from pdn.spec import split_settings
+from pdn.text import files_read
+
+Settings: TypeAlias = Mapping[str, Any]  # values by dotted key, as `--set` gives them
+
+
+@dataclass(frozen=True, eq=False)
+class Supply:
+    """A board, opened and built."""
+
+    board: Board  # as it was given
+    built: Board  # with its compensator fixed, so that another mesh does not retune it
+    network: Network
+    files: tuple[Path, ...]  # every one that was read
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed or fitted on the way, for every result to show."""
+        return self.network.notes
+
+    def check_outputs(self, *outputs: str | Path | None, plot: str | Path | None = None) -> None:
+        """Refuse, before the work, any output that cannot be written or is an input."""
+        picture_format(plot)
+        check_outputs((*outputs, plot), self.files)
+
+    def record(self) -> dict[str, Any]:
+        """Return a result's `inputs`."""
+        return provenance(self.files, board=self.board)
+
+
+@dataclass(frozen=True, eq=False)
+class Design(Supply):
+    """A board and the workload that it must carry."""
+
+    workload: Workload
+    waveform: Waveform
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return *self.waveform.notes, *self.network.notes
+
+    def record(self) -> dict[str, Any]:
+        return provenance(self.files, board=self.board, workload=self.workload)
+
+
+def open_supply(board: Board | str | Path, settings: Settings | None) -> Supply:
+    with files_read() as read:
+        board = Board.open(board, *split_settings(settings, "board"))
+        built = board.compensated()
+        network = built.network()
+    return Supply(board, built, network, (*read, *board.files()))
+
+
+def open_design(board: Board | str | Path, workload: Any, settings: Settings | None) -> Design:
+    with files_read() as read:
+        board, workload = open_specs(board, workload, settings)
+        waveform, supply = workload.waveform(board.rail.voltage), open_supply(board, None)
+    files = *read, *supply.files, *workload.files()
+    return Design(board, supply.built, supply.network, files, workload, waveform)
+
+
+def open_either(board: Board | str | Path, workload: Any, settings: Settings | None) -> Supply:
+    """Return a `Design`, or the `Supply` alone if there is no workload."""
+    if workload is None:
+        return open_supply(board, settings)
+    return open_design(board, workload, settings)
+
+
+def open_specs(
+    board: Board | str | Path, workload: Any, settings: Settings | None
+) -> tuple[Board, Workload]:
+    board_changes, workload_changes = split_settings(settings, "board", "workload")
+    return Board.open(board, board_changes), Workload.open(workload, workload_changes)
