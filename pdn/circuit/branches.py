@@ -64,7 +64,7 @@ class Circuit:
 
     def admittance(self, s: complex) -> Array:
         """Return each branch's admittance at a complex frequency `s` other than zero."""
-        return 1 / (self.resistance + s * self.inductance + self.elastance / s)
+        return np.asarray(1 / (self.resistance + s * self.inductance + self.elastance / s))
 
     def nodal_matrix(self, admittance: Array) -> Sparse:
         """Return `A diag(admittance) A' + controlled`, as csc."""

@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import h5py
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pdn.arrays import Sparse
@@ -27,7 +28,7 @@ def write_load(group: h5py.Group, load: Load) -> None:
     put_table(group, "step", steps)
     put_table(group, "run", {f"run_{name}": load.runs[name] for name in _RUN_COLUMNS})
     bursts = np.array([astuple(a.burst) if a.burst else (0.0,) * 4 for a in load.activities])
-    activities = {
+    activities: dict[str, ArrayLike] = {
         "activity_name": [activity.name for activity in load.activities],
         "is_kernel": [np.int8(activity.kernel) for activity in load.activities],
     }

@@ -102,7 +102,11 @@ class Table:
         readings = [list(takewhile(bool, (_moment(c, order) for c in cells))) for order in orders]
         whole = [_offsets(moments) for moments in readings if len(moments) == len(cells)]
         if not whole or whole[0] != whole[-1]:
-            row = int(np.argmax(np.not_equal(*whole))) if whole else max(map(len, readings))
+            row = (
+                int(np.argmax(np.not_equal(whole[0], whole[-1])))
+                if whole
+                else max(map(len, readings))
+            )
             fix = "write it year first, like 2024-01-31 18:15:46.68"
             raise self.error(row, f"cannot be sure of the date {cells[row]!r}; {fix}")
         return np.array(whole[0])
@@ -122,7 +126,7 @@ class Table:
         marks = "." if self.layout.decimal_comma else ".," if grouped else ","
         if marks == ",":
             try:
-                return np.array(cells, dtype=float) * scale
+                return np.asarray(np.array(cells, dtype=float) * scale)
             except ValueError:
                 pass
         in_cells = cell_unit(cells[0]) == self.units[column] != ""
@@ -188,7 +192,7 @@ class Table:
         spare = table.columns[len(first) :]
         if table.num_columns < len(first) or any(c.unique().to_pylist() != [""] for c in spare):
             return None
-        columns = [
+        columns: list[Any] = [
             np.concatenate([np.from_dlpack(chunk) for chunk in cells.chunks if len(chunk)])
             if number
             else [cell.strip() for cell in cells.to_pylist()]

@@ -229,13 +229,12 @@ def _unit(table: Table, column: int, reading: Reading) -> str:
 
 def _times(table: Table, clock: int | None, reading: Reading, count: int) -> Floats:
     if clock is None:
-        return np.arange(count) * float(reading.interval or 0)
+        return np.arange(count, dtype=np.float64) * float(reading.interval or 0)
     if table.units[clock] == "Sequence":  # Rigol numbers its rows, and gives the step in the header
         settings = dict(zip(*table.layout.above[-2:], strict=False))
         try:
-            return np.array(table.text(clock), dtype=float) * float(
-                settings["Increment"].replace(",", ".")
-            )
+            step = float(settings["Increment"].replace(",", "."))
+            return np.asarray(np.array(table.text(clock), dtype=float) * step)
         except (KeyError, ValueError):
             raise InputError(
                 f"{table.path}: has no readable Increment; add a time column"

@@ -39,8 +39,8 @@ class Edges:
         return self.start + float(self.offset[-1])
 
     def take(self, rows: Array, start: float, before: Floats) -> "Edges":
-        columns = self.length, self.ramp, self.current, self.kind, self.phase, self.cycles
-        return Edges(start, before, *(column[rows] for column in columns))
+        floats = self.length[rows], self.ramp[rows], self.current[rows]
+        return Edges(start, before, *floats, self.kind[rows], self.phase[rows], self.cycles[rows])
 
     def within(self, start: float, stop: float) -> "Edges":
         """Keep the steps, and whole trains, that overlap a stretch of time."""

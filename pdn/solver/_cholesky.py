@@ -94,12 +94,12 @@ def factorise(
             work += end - e
             _hand_on(factor, queue, source, e)
         if p < inner:
-            if not _invert(values, top, scratch):
+            if not _invert(values, int(top), scratch):
                 return -1
             block = get_block(scratch, 0)
             for r in range(top + LANES, stop):
                 put(values, r, dot(values, r, block))
-            _hand_on(factor, queue, p, top + LANES)
+            _hand_on(factor, queue, p, int(top) + LANES)
     return start.size - 1
 
 

@@ -102,9 +102,9 @@ class _Pattern:
         spare = np.arange(LANES - self._spare, LANES)  # columns that fill up the last inner panel
         factor.values[int(self._start[self._inner - 1]) + spare, spare] = 1
         space = np.full(panels, -1, QUEUE), np.empty(panels * LANES, np.uint32), aligned(SCRATCH)
-        done = 0
+        done, (left, right) = 0, self._incidence
         while 0 <= done < panels:
-            done = factorise(*self._incidence, admittance, factor, self._inner, done, *space)
+            done = factorise(left, right, admittance, factor, self._inner, done, *space)
         if done < 0 or (border := self._border(factor, admittance)) is None:
             return None
         lower = Panels(*self._indices, values)
@@ -156,7 +156,8 @@ def _general(circuit: Circuit, admittance: Floats) -> Factor:
             known = np.einsum("pj,pji->pi", values[top[:, k]], inverse)
             inverse[:, k] = (np.eye(LANES)[k] - known) / values[top[:, k], k, None]
         counts = np.diff(start).astype(np.int64)
-        values = -sum(values[:, [k]] * inverse[:, k].repeat(counts, 0) for k in range(LANES))
+        terms = (values[:, [k]] * inverse[:, k].repeat(counts, 0) for k in range(LANES))
+        values = -np.asarray(sum(terms))
         values[top] = inverse
         slots, taps = _wired(circuit, place)
         sides.append((Panels(*_joined(taps, start, row), np.vstack([taps.values, values])), slots))

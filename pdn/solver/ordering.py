@@ -70,7 +70,7 @@ def _least_fill(incidence: Sparse) -> Ints:
     twin = nodes["twin"]
     while (twin != twin[twin]).any():
         twin = twin[twin]
-    return nodes["turn"][twin].argsort(kind="stable")
+    return np.asarray(nodes["turn"][twin].argsort(kind="stable"))
 
 
 @kernel
@@ -120,7 +120,7 @@ def _eliminate(
                 size += other.weight
                 degree += new * other.weight
                 reach += new * other.key
-            largest = max(largest, size)
+            largest = max(largest, int(size))
             joined[kept] = clique
             kept += size > 0
         degree -= node.weight
