@@ -40,6 +40,25 @@ def reads(unit: str) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+class _FileNumber(float):
+    """A number as someone typed it, and not as a program worked it out."""
+
+
+def needs_unit(above: float, unit: str, likely: str) -> BeforeValidator:
+    """Refuse a bare number so large that it was surely meant in a smaller unit."""
+
+    def check(value: object) -> object:
+        bare = isinstance(value, str) and value.strip()[-1:].isdigit() and "/" not in value
+        typed = bare or type(value) in (int, _FileNumber)
+        if typed and parse_quantity(str(value), unit) > above:
+            raise InputError(
+                f"{value} has no unit, so it would be in {unit}; give one, as in '{value} {likely}'"
+            )
+        return value
+
+    return BeforeValidator(check)
+
+
 def writes(unit: str) -> PlainSerializer:
     """Annotate a float field so that saved specs show it in `unit`, without loss."""
     return PlainSerializer(lambda value: format_quantity(value, unit, None), when_used="json")
@@ -50,10 +69,10 @@ Amperes = Annotated[float, Field(ge=0), reads("A"), writes("A")]
 Watts = Annotated[float, Field(ge=0), reads("W"), writes("W")]
 Ohms = Annotated[float, Field(ge=0), reads("Ohm"), writes("Ohm")]
 Henries = Annotated[float, Field(ge=0), reads("H"), writes("H")]
-Farads = Annotated[float, Field(ge=0), reads("F"), writes("F")]
+Farads = Annotated[float, Field(ge=0), reads("F"), writes("F"), needs_unit(1, "F", "uF")]
 Seconds = Annotated[float, Field(ge=0), reads("s"), writes("s")]
 Hertz = Annotated[float, Field(ge=0), reads("Hz"), writes("Hz")]
-Metres = Annotated[float, Field(ge=0), reads("m"), writes("m")]
+Metres = Annotated[float, Field(ge=0), reads("m"), writes("m"), needs_unit(1, "m", "mm")]
 Fraction = Annotated[float, Field(ge=0, le=1), reads("")]
 
 
@@ -98,13 +117,15 @@ class Spec(BaseModel):
             return presets[source.lower()]
         if (path := locate(source)).exists():
             return path
-        raise InputError(f"no preset or file {str(source)!r}; {suggest(str(source), presets)}")
+        fix = suggest(str(source), presets)
+        raise InputError(f"no preset or file {str(source)!r} for the {cls.__name__.lower()}; {fix}")
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:
         """Return a file's settings. Subclasses override this to read formats other than TOML."""
+        text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
         try:
-            table: dict[str, Any] = _tidy(tomllib.loads(read_text(path)), path.parent)
+            table: dict[str, Any] = _tidy(tomllib.loads(text), path.parent)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f'{path}: {error}; write lines like esr = "5 mOhm"') from error
         return table
@@ -193,7 +214,7 @@ def _tidy(value: Any, folder: Path) -> Any:
     if isinstance(value, str):
         value = _FileText(value)
         value.folder = folder
-    return value
+    return _FileNumber(value) if isinstance(value, float) else value
 
 
 def _plain_key(key: str) -> str:
@@ -251,6 +272,8 @@ def _explain(root: type[BaseModel], problem: ErrorDetails) -> str:
             fix = f"is {given!r}; give a value above {limits['gt']:g}"
         case "less_than_equal":
             fix = f"is {given!r}; give a value of {limits['le']:,.10g} or less"
+        case "int_parsing" | "int_from_float":
+            fix = f"is {given!r:.60}; give a whole number, in plain digits"
         case "value_error":
             fix = problem["msg"].removeprefix("Value error, ")
         case _:

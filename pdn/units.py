@@ -9,6 +9,7 @@ from pdn.errors import InputError
 _PREFIXES = {-15: "f", -12: "p", -9: "n", -6: "u", -3: "m", 0: "", 3: "k", 6: "M", 9: "G", 12: "T"}
 _PREFIXES[15] = "P"
 _EXPONENTS = {prefix: exponent for exponent, prefix in _PREFIXES.items()} | {"K": 3, "U": -6}
+_EXPONENTS |= {"pico": -12, "nano": -9, "micro": -6, "milli": -3, "kilo": 3}
 _SPELLINGS = {
     "Ohm": ("ohms", "ohm", "\N{GREEK SMALL LETTER OMEGA}"),
     "s": ("seconds", "second", "sec", "s"),
@@ -19,7 +20,8 @@ _SPELLINGS = {
 }
 # Units with no SI prefix of their own, as multiples of the unit that keys them.
 _MULTIPLES = {
-    "m": {"cm": "0.01", "mil": "25.4e-6", "mils": "25.4e-6", "in": "0.0254", "inch": "0.0254"},
+    "m": {"cm": "0.01", "mil": "25.4e-6", "mils": "25.4e-6", "in": "0.0254", "inch": "0.0254"}
+    | {"oz": "35e-6"},  # of copper on a square foot
     "B": {"kib": str(2**10), "mib": str(2**20), "gib": str(2**30)},
     "degC": {"degc": "1", "c": "1", "\N{DEGREE SIGN}c": "1"},
     "": {"": "1", "%": "0.01"},
@@ -45,7 +47,8 @@ def parse_quantity(text: str, unit: str) -> float:
     match = _NUMBER.fullmatch(text.translate(_SYMBOLS))
     scale = _scale(match[2], unit) if match else None
     if match is None or scale is None:
-        example = format_quantity(1.5e-3, unit) if unit else "0.03' or '3%"
+        typical = 1.5e6 if unit.split("/")[0] in _MEGA_UNITS else 1.5e-3
+        example = format_quantity(typical, unit) if unit else "0.03' or '3%"
         raise InputError(
             f"cannot read {text!r} as {unit or 'a fraction'}; write it like '{example}'"
         )
@@ -79,8 +82,9 @@ def format_quantity(value: float, unit: str, digits: int | None = 3) -> str:
         number, unit = number.scaleb(-6 if "/" in unit else 6), unit[:-2] + "mm2"
     exponent = 0
     if number and unit not in ("", "degC", "mm2"):
-        largest = 15 if unit.split("/")[0] in _MEGA_UNITS else 6 if unit == "Ohm" else 3
-        exponent = min(max(number.adjusted() // 3 * 3, -15), largest)
+        mega = unit.split("/")[0] in _MEGA_UNITS  # in which mHz would be taken for a slip
+        least, largest = (0, 15) if mega else (-15, 6 if unit == "Ohm" else 3)
+        exponent = min(max(number.adjusted() // 3 * 3, least), largest)
     return f"{number.scaleb(-exponent).normalize():f} {_PREFIXES[exponent]}{unit}".rstrip()
 
 
@@ -110,6 +114,7 @@ def _prefixed(written: str, unit: str) -> Decimal | None:
         return None
     for spelling in _SPELLINGS.get(unit, (unit.lower(),)):
         prefix, rest = written[: -len(spelling)], written[-len(spelling) :]
+        prefix = prefix.lower() if len(prefix) > 1 else prefix
         if rest.lower() != spelling or prefix not in _EXPONENTS:
             continue
         mega = unit in _MEGA_UNITS

@@ -3,7 +3,7 @@
 import tomllib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pdn
@@ -35,6 +35,8 @@ shunt = { capacitance = "30 uF" }
         ("25 nF/mm\N{SUPERSCRIPT TWO}", "F/m2", 0.025),
         ("4 mil", "m", 101.6e-6),
         ("5 mm", "m", 5e-3),
+        ("0.5 oz", "m", 17.5e-6),
+        ("20 Nanoseconds", "s", 2e-8),
         ("3 %", "", 0.03),
         ("2e-7", "s", 2e-7),
     ],
@@ -60,6 +62,7 @@ def test_ambiguous_and_wrong_quantities_are_refused(text, unit):
 
 
 @settings(max_examples=300)
+@example(0.5, "Hz")
 @given(st.floats(-1e20, 1e20), st.sampled_from(UNITS))
 def test_quantities_round_trip_exactly(value, unit):
     assert parse_quantity(format_quantity(value, unit, None), unit) == value
@@ -67,9 +70,22 @@ def test_quantities_round_trip_exactly(value, unit):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_spec_reads_the_same_however_it_was_saved(tmp_path, encoding):
-    typed = LADDER.replace("30 uF", "30,0\N{MICRO SIGN}F").replace("max_droop", "Max-Droop")
+    typed = LADDER.replace("30 uF", "30,0\N{MICRO SIGN}F").replace("max_droop", "Max-Droop\xa0")
     (path := tmp_path / "board.toml").write_bytes(typed.replace("\n", "\r\n").encode(encoding))
     assert pdn.Board.open(path) == pdn.Board.open(tomllib.loads(LADDER))
+
+
+@pytest.mark.parametrize("typed", ['"50 mV"', '"30 uF"'])
+@pytest.mark.parametrize("bare", ["50", "42.5", '"50"'])
+def test_a_forgotten_unit_is_refused_and_not_passed(tmp_path, typed, bare):
+    (path := tmp_path / "board.toml").write_text(LADDER.replace(typed, bare))
+    with pytest.raises(pdn.InputError, match="has no unit"):
+        pdn.Board.open(path)
+
+
+def test_a_large_value_with_its_unit_stands():
+    board = pdn.Board.open("gpu-700w", {"rail.max_droop": "10 V", "die.decap": "2 uF/mm2"})
+    assert board.changed({"rail.max_overshoot": "0.04"}).rail.max_droop == 10
 
 
 def test_specs_that_extend_each_other_are_refused(tmp_path):

@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from pdn.errors import InputError, suggest
 from pdn.hardware.geometry import Box
-from pdn.spec import FilePath, Fraction, Henries, Metres, Ohms, Spec, reads, writes
+from pdn.spec import FilePath, Fraction, Henries, Metres, Ohms, Spec, needs_unit, reads, writes
 
 COPPER_RESISTIVITY = 1.724e-8  # Ohm m at 20 degC, the annealed copper standard
 COPPER_TEMPERATURE_COEFFICIENT = 3.93e-3  # per kelvin
@@ -20,7 +20,9 @@ Size = Annotated[Metres, Field(ge=1e-9, le=1)]
 Position = Annotated[Metres, Field(le=1)]
 Count = Annotated[int, Field(ge=1)]
 MeshSize = Annotated[int, Field(ge=2)]
-Density = Annotated[float, Field(ge=0), reads("F/m2"), writes("F/m2")]
+Density = Annotated[
+    float, Field(ge=0), reads("F/m2"), writes("F/m2"), needs_unit(1, "F/m2", "nF/mm2")
+]
 Celsius = Annotated[float, Field(ge=-200, le=250), reads("degC"), writes("degC")]
 Kind = Literal["tensor", "vector", "sram", "interconnect", "memory"]
 Group = TypeVar("Group", bound=str)

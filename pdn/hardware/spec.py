@@ -15,20 +15,22 @@ from pdn.hardware.geometry import Box
 from pdn.hardware.levels import Chiplet, Die, Level, Place, Plane, Region, Silicon, require_on
 from pdn.hardware.network import Network
 from pdn.hardware.regulator import Regulator, Sense
-from pdn.spec import Henries, Ohms, Spec, Volts
+from pdn.spec import Henries, Ohms, Spec, Volts, needs_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_NODES = 1_500_000
 
+Limit = Annotated[Volts, needs_unit(1, "V", "mV")]
+
 
 class Rail(Spec):
     """The nominal voltage, and how far the die may stray."""
 
     voltage: Annotated[Volts, Field(gt=0)]
-    max_droop: Volts
-    max_overshoot: Volts
+    max_droop: Limit
+    max_overshoot: Limit
     limits_from: Literal["voltage", "load_line"] = "voltage"
 
 
@@ -94,6 +96,8 @@ class Board(Spec):
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:
+        if path.suffix.lower() == ".csv":
+            raise InputError(f"{path}: is not a board; name the board first, then the workload")
         return {"name": path.stem} | super().read(path)
 
     @property

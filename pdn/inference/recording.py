@@ -18,8 +18,10 @@ from pdn.inference.accelerator import Accelerator, Shares
 from pdn.load.program import KINDS, RUN, Activity, Load
 from pdn.spec import FilePath, Fraction, Seconds, Spec, reads
 from pdn.text import plain_suffix
+from pdn.units import format_quantity
 
 MAX_VALUE, MAX_TIME = 1e9, 1e10  # A or W, and s; seconds since 1970 still fit
+SHORTEST_EDGE = 1e-18  # s; anything faster is a vertical edge, but for rounding
 _TICK = 1e-9  # s; profilers resolve no finer, so closer times are the same time
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
@@ -76,6 +78,8 @@ class Recording(Spec):
                 return waveforms.read_ptrace(self.file, reading)
             case ".npy":
                 return waveforms.read_npy(self.file, reading)
+            case ".xlsx" | ".xls" | ".ods":
+                raise InputError(f"{self.file}: is a workbook; save its sheet as CSV")
         table = None if plain_suffix(self.file) == ".jsonl" else read_table(self.file)
         if table is None or is_request_table(table):
             raise InputError(
@@ -149,4 +153,10 @@ def sampled_load(samples: Samples, edge_time: float | None) -> Load:
     if np.abs(samples.time).max(initial=0) > MAX_TIME:
         raise InputError(f"the waveform is over the limit of {MAX_TIME:g} s; check its time unit")
     load = Load.from_points(samples.time, samples.values, samples.channels)
-    return replace(load, ramp=np.full_like(load.ramp, edge_time)) if edge_time else load
+    if edge_time:
+        return replace(load, ramp=np.full_like(load.ramp, edge_time))
+    for row in np.flatnonzero(load.ramp < SHORTEST_EDGE):
+        if (samples.values[row] != samples.values[row + 1]).any():
+            moment = format_quantity(samples.time[row], "s", 6)
+            raise InputError(f"the waveform jumps at {moment}; give the edge a duration")
+    return load

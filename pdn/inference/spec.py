@@ -14,16 +14,18 @@ from pdn.inference.accelerator import Accelerator
 from pdn.inference.build import build, steady_token
 from pdn.inference.model import Model, Precision
 from pdn.inference.plain import Duty, Plain, Rate
-from pdn.inference.recording import Recording, sampled_load
+from pdn.inference.recording import SHORTEST_EDGE, Recording, sampled_load
 from pdn.inference.serving import MAX_PASSES
 from pdn.inference.waveform import Waveform
 from pdn.load.program import Burst, Load
-from pdn.spec import FilePath, Fraction, Seconds, Spec, Watts, split_settings
+from pdn.spec import FilePath, Fraction, Seconds, Spec, Watts, needs_unit, split_settings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Positive = Annotated[Seconds, Field(gt=0)]
+Brief = Annotated[Seconds, needs_unit(0.1, "s", "ns")]
+Edge = Annotated[Brief, Field(ge=SHORTEST_EDGE)]
 Batch = Annotated[int, Field(ge=1, le=2**16)]
 Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
 Spread = Annotated[Fraction, Field(le=0.9)]
@@ -42,7 +44,7 @@ class Bursts(Spec):
     rate: Rate
     duty: Duty = 0.5
     depth: Fraction  # the swing, as a fraction of the kernel's current
-    edge_time: Positive
+    edge_time: Edge
 
     @model_validator(mode="after")
     def _edges_fit(self) -> Self:
@@ -86,8 +88,8 @@ class Workload(Spec):
     repeats: int = Field(1, ge=1, le=100_000)
     idle_time: Positive = 1e-3
 
-    edge_time: Positive | None = None
-    skew: Seconds = 0.0
+    edge_time: Edge | None = None
+    skew: Brief = 0.0
     jitter: Spread = 0.0
     variation: Spread = 0.0
     seed: int = Field(0, ge=0, lt=2**43)
