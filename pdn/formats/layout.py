@@ -19,6 +19,9 @@ GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}(?![\deE]).*")  # decimals, or 
 _BRACKETED = re.compile(r"([^(\[]*)[(\[]([^()\[\]]*)[)\]]")
 _SUFFIXED = re.compile(r"(.{1,80}?)(?: in | ?/ ?|[_ ])([^\s_/]+)")
 _QUANTITY = re.compile("time|current|power|^[tip]$", re.I)
+_STATED = re.compile(
+    r"(?<![^\W_])(?:times?|currents?|power|[tip])(?: in |: | ?[_/(\[ ] ?)(?=([^\W\d_]+))", re.I
+)
 _HEAD_LINES = 400  # searched for the header
 
 
@@ -45,9 +48,22 @@ def find_layout(path: Path, content: bytes) -> Layout:
     # A bare prefix, as in SPICE's 10n, belongs to its own cell and not to the column.
     own = (unit if _is_unit(unit := cell_unit(cell)) else "" for cell in first)
     units = tuple(unit or in_cell for unit, in_cell in zip(units, own, strict=True))
+    _check_none_dropped(path, head[: data[0] - 1], units)
     commas = (c for line in data for c in rows[line] if "," in c and NUMBER.fullmatch(c))
     decimal_comma = not all(map(GROUPED.fullmatch, commas))
     return Layout(separator, decimal_comma, above, names, units, data[0], first)
+
+
+def _check_none_dropped(path: Path, above: list[str], units: tuple[str, ...]) -> None:
+    """Nanoseconds that are named in a title or a stray header must not be read as seconds."""
+    unstated = [base for base in "sAW" if not any(u and unit_scale(u, base) for u in units)]
+    for line, text in enumerate(() if all(units) else above, 1):
+        for word in _STATED.findall(unicodedata.normalize("NFKC", text)):
+            if any(unit_scale(word, base) not in (None, 1) for base in unstated):
+                raise InputError(
+                    f"{path}, line {line}: names {word}, but no column has that unit; put a header "
+                    "like 'time (ns),current (A)' just above the numbers, with their separator"
+                )
 
 
 def _separator(lines: list[str]) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pdn.arrays import Floats
-from pdn.errors import InputError, suggest
+from pdn.errors import InputError
 from pdn.formats.layout import (
     COMMENT,
     DATE,
@@ -57,7 +57,7 @@ class Table:
         """As `find`, but the column must be there."""
         if (found := self.find(*names)) is None:
             known = [name for name in self.names if name]
-            fix = suggest(names[0], known) if known else "add a header row"
+            fix = f"its columns are {', '.join(known[:24])}" if known else "add a header row"
             raise InputError(f"{self.path}: no column {names[0]!r}; {fix}")
         if self.names.count(self.names[found]) > 1:
             raise InputError(f"{self.path}: two columns are named {names[0]!r}; rename one")

@@ -25,8 +25,11 @@ _WHOLE = re.compile(  # names for the whole die's draw; any other name is a bloc
     r"|amp(ere)?s?|watts?|value|y|a|[ip](\(.*)?|[ip]_?(dd|vdd|cc|load|out|total|die|core)",
     re.I,
 )
-_PROBE = re.compile(r"(ch|channel|c)? ?\d|v(\(.*)?|.*volt.*", re.I)
+_PROBE = re.compile(
+    r"(ch|channel|c)? ?\d|v_?(dd|cc|in|out|core|die|rail|sense)?(\(.*)?|.*volt.*", re.I
+)
 _SLOW = 1e-5  # s; power sampled no faster than this is telemetry
+_TELEMETRY = "slow telemetry averages over kernels, so the real steps are larger than these"
 
 
 class Samples(NamedTuple):
@@ -35,6 +38,7 @@ class Samples(NamedTuple):
     channels: tuple[str, ...]
     unit: str = "A"  # or "W"
     telemetry: bool = False  # too slow to show edges; of a whole device, if in watts
+    notes: tuple[str, ...] = ()  # what may not be as its writer meant it
 
 
 class Reading(NamedTuple):
@@ -77,7 +81,14 @@ def table_samples(table: Table, reading: Reading) -> Samples:
         channels = (TOTAL,)
     logged = unit == "W" or (clock is not None and table.is_dated(clock))
     telemetry = logged and float(np.median(np.diff(time))) > _SLOW
-    return Samples(time, values, channels, "W" if unit == "W" else "A", telemetry)
+    notes = []
+    if telemetry:
+        notes.append(_TELEMETRY)
+    elif clock is not None and not table.units[clock] and (np.diff(time) > _SLOW).all():
+        notes.append("the times have no unit, so they are seconds, and all over 10 us apart")
+    if values.max() <= 0 > values.min():
+        notes.append("the load only gives current back; to reverse it, set recording.scale to -1")
+    return Samples(time, values, channels, "W" if unit == "W" else "A", telemetry, tuple(notes))
 
 
 def read_ptrace(path: Path, reading: Reading) -> Samples:
@@ -92,7 +103,8 @@ def read_ptrace(path: Path, reading: Reading) -> Samples:
     watts = np.vstack([np.zeros(len(columns)), watts * (reading.scale or 1)])
     names = tuple(table.names[column] for column in columns)
     time = reading.interval * np.arange(len(watts), dtype=float)
-    return Samples(time, watts, names, "W", reading.interval > _SLOW)
+    telemetry = reading.interval > _SLOW
+    return Samples(time, watts, names, "W", telemetry, (_TELEMETRY,) * telemetry)
 
 
 def read_npy(path: Path, reading: Reading) -> Samples:
@@ -194,9 +206,13 @@ def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
         raise InputError(f"{table.path}: has no column of current; write rows of time,current")
     if len(columns) > 1:
         if not all(names):
-            raise InputError(f"{table.path}: has several columns; add a header of block names")
+            raise InputError(
+                f"{table.path}: has several columns; write one time and one current to a row, "
+                "or add a header of block names"
+            )
         probes = [n for n in columns if _PROBE.fullmatch(table.names[n]) and table.units[n] != "A"]
-        if probes or {"current", "power", TOTAL} & {name.lower() for name in names}:
+        # Blocks may be lettered, but the whole die's draw is never added to another column.
+        if probes or any(table.names[n].lower() not in ("a", "p", "y", "pcore") for n in whole):
             raise InputError(
                 f"{table.path}: has the columns {', '.join(names)}; set recording.column to one"
             )

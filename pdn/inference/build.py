@@ -197,8 +197,7 @@ def _recorded(spec: "Workload", recording: Recording, voltage: float, share: flo
         if content.unit == "W":
             share = share if load.channels == (TOTAL,) else 1.0  # blocks are all on the rail
             load = compose.scaled(load, share / voltage)
-        note = "slow telemetry averages over kernels, so the real steps are larger than these"
-        return Waveform(spec.name, load, voltage, share, notes=(note,) * content.telemetry)
+        return Waveform(spec.name, load, voltage, share, notes=content.notes)
     if chip is None:
         raise InputError(
             f"{recording.file}: a profile holds neither power nor edges; state both, as in "

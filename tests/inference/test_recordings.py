@@ -93,6 +93,10 @@ def test_arrays_load_from_python_and_from_a_file(tmp_path):
         ("w.csv", "time,current\n0,0\n1,9.9e37\n", "over-range"),
         ("w.csv", "time,CH1\n0,0\n1,5\n", "amperes per volt"),
         ("w.csv", "time,current,voltage\n0,0,1\n1,5,1\n", r"recording\.column"),
+        ("w.csv", "time,Vout\n0,0.8\n1,0.7\n", "amperes per volt"),
+        ("w.csv", "time,Iload,temp\n0,0,25\n1,5,26\n", r"recording\.column"),
+        ("w.csv", "time,current\n0,0\n1e-9,0\n1.0000000000000002e-9,5\n", "jumps at 1 ns"),
+        ("w.xlsx", "PK", "as CSV"),
         ("w.csv", "time,power\n0,100\n0.1,500\n", "edge_time"),
         ("w.csv", "arrived_at,num_prefill_tokens,num_decode_tokens\n0,5,5\n", "request trace"),
         ("w.ptrace", "a b\n1 2\n", r"recording\.interval"),
@@ -104,6 +108,12 @@ def test_arrays_load_from_python_and_from_a_file(tmp_path):
 def test_refusals_name_the_fix(tmp_path, name, text, message):
     with pytest.raises(InputError, match=message):
         recorded(tmp_path / name, text)
+
+
+def test_slow_bare_times_and_a_reversed_current_are_pointed_out(tmp_path):
+    seconds, reverse = recorded(tmp_path / "w.csv", "time,current\n0,0\n100,-5\n").notes
+    assert "seconds" in seconds and "recording.scale" in reverse
+    assert not recorded(tmp_path / "w.csv", "time (s),current\n0,-1\n100,5\n").notes
 
 
 def test_overlapping_streams_add_up_to_the_power_limit(tmp_path):
