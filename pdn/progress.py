@@ -11,14 +11,15 @@ SHOW_PROGRESS: ContextVar[bool] = ContextVar("show_progress", default=True)
 @contextmanager
 def progress(what: str, total: float) -> Iterator[Callable[[float], object]]:
     """Yield a function to call with each further amount done, out of `total`."""
-    if not SHOW_PROGRESS.get():
+    if not (SHOW_PROGRESS.get() and sys.stderr):
         yield lambda amount: None
         return
     from tqdm import tqdm
 
-    pace = 0.5 if sys.stderr.isatty() else 10.0  # a log keeps every update
+    logged = not sys.stderr.isatty()  # a log keeps every update, and cannot erase the last
+    pace = 10.0 if logged else 0.5
     layout = "{desc} {percentage:3.0f}% |{bar:24}| {elapsed}, {remaining} to go"
     with tqdm(
-        desc=what, total=total, delay=2.0, mininterval=pace, leave=False, bar_format=layout
+        desc=what, total=total, delay=2.0, mininterval=pace, leave=logged, bar_format=layout
     ) as bar:
         yield lambda amount: bar.update(min(amount, total - bar.n))

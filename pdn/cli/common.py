@@ -1,7 +1,9 @@
 """Arguments and output that the commands share."""
 
 import json
+import os
 import shlex
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,6 +56,8 @@ def add_report(parser: ArgumentParser) -> None:
 
 def run_command(args: Namespace, argv: Sequence[str]) -> int:
     """Run a parsed command. One that can be reported on records its command line."""
+    if "" in argv:  # such as a shell variable that was never set
+        raise InputError("an argument is empty; give it a value, or leave its option out")
     picture_format(vars(args).get("plot"))
     if "report" not in args:
         return int(args.run(args))
@@ -94,7 +98,18 @@ def picked(args: Namespace, names: str) -> dict[str, Any]:
 def show(result: Result, args: Namespace) -> None:
     if page := vars(args).get("report"):
         pdn.report(result, output=page)
-    print(json.dumps(result.summary(), allow_nan=False) if args.json else result)
+    write(json.dumps(result.summary(), allow_nan=False) if args.json else str(result))
+
+
+def write(text: str) -> None:
+    """Print now, while a closed pipe or a full disk can still decide the exit code."""
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would try again
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise InputError(f"cannot print the result ({error.strerror}); make room") from error
 
 
 def show_unstable(error: Exception, args: Namespace) -> int:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import pdn
+from pdn.cli import common
 from pdn.text import printable
 
 
@@ -12,5 +13,5 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    print(printable(f"Wrote {pdn.init(args.preset, args.output)}"))
+    common.write(printable(f"Wrote {pdn.init(args.preset, args.output)}"))
     return 0

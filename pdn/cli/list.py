@@ -17,5 +17,5 @@ def run(args: Namespace) -> int:
     lines = []
     for kind, group in presets.items():
         lines += [f"{kind}:", *(f"  {name:{width}}  {about}" for name, about in group.items())]
-    print(json.dumps(presets) if args.json else "\n".join(lines))
+    common.write(json.dumps(presets) if args.json else "\n".join(lines))
     return 0

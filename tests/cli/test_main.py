@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,6 +21,9 @@ JOB = "signoff", "gpu-700w", "llama3-70b-chat"
         ("board.bank.bulk.esr=-1 mOhm", "bank.bulk.esr: is "),
         ("board.die.block.l2.x=30 mm", "l2"),
         ("workload.edge_time=0 s", "edge_time: is "),
+        ("workload.edge_time=200", "edge_time: 200 has no unit, so it would be in s"),
+        ("board.die.decap=25", "as in '25 nF/mm2'"),
+        ("board.die.mesh=8.5", "give a whole number"),
         ("workload.model=llama-9", "no preset or file 'llama-9'"),
         ("workload.accelerator=h100", "did you mean h100-sxm?"),
         ("die.mesh=32", "start it with 'board.' or 'workload.'"),
@@ -32,6 +36,22 @@ def test_bad_input_exits_2_with_the_key_and_no_traceback(cli, setting, message):
     assert (code, out) == (2, "")
     assert message in err
     assert "Traceback" not in err
+
+
+def test_swapped_and_empty_arguments_are_named(cli, tmp_path):
+    (load := tmp_path / "load.csv").write_text("time,current\n0,0\n1e-9,1\n")
+    assert "name the board first" in cli("signoff", load, "gpu-700w")[2]
+    assert "for the board" in cli("signoff", JOB[2], JOB[1])[2]
+    assert "is empty" in cli(*JOB, "-o", "")[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_under_standard_output_is_no_fault(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "pdn", "workload", "plain"]
+        run = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (run.returncode, run.stderr.count("\n")) == (2, 1)
 
 
 def test_a_hugging_face_config_can_be_the_model(cli, data):
