@@ -127,7 +127,8 @@ class Spec(BaseModel):
         try:
             table: dict[str, Any] = _tidy(tomllib.loads(text), path.parent)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f'{path}: {error}; write lines like esr = "5 mOhm"') from error
+            fix = 'write lines like esr = "5 mOhm"' + ", and paths with /" * ("\\" in text)
+            raise InputError(f"{path}: {error}; {fix}") from error
         return table
 
     @classmethod
@@ -242,6 +243,8 @@ def _assign(table: Any, key: str, value: Any) -> None:
             slots = {str(n): n for n in range(len(table))} | {e: n for n, e in enumerate(names)}
             if not part or part not in slots:
                 raise InputError(f"{key}: no entry {part!r}; {suggest(part, filter(None, slots))}")
+            if names.count(part) > 1:
+                raise InputError(f"{key}: two entries are named {part!r}; use a position from 0")
             slot = slots[part]
         elif not isinstance(table, dict):
             raise InputError(f"{key}: {parts[depth - 1]} is a value, not a table; drop .{part}")
@@ -274,6 +277,10 @@ def _explain(root: type[BaseModel], problem: ErrorDetails) -> str:
             fix = f"is {given!r}; give a value of {limits['le']:,.10g} or less"
         case "int_parsing" | "int_from_float":
             fix = f"is {given!r:.60}; give a whole number, in plain digits"
+        case "tuple_type":
+            fix = f"is not a list; put it in [ ], or head each table with [[{'.'.join(path)}]]"
+        case "model_type":
+            fix = f"is {given!r:.60}; give one table, of {', '.join(_keys_at(root, path)[:8])}"
         case "value_error":
             fix = problem["msg"].removeprefix("Value error, ")
         case _:

@@ -88,6 +88,13 @@ def test_a_large_value_with_its_unit_stands():
     assert board.changed({"rail.max_overshoot": "0.04"}).rail.max_droop == 10
 
 
+def test_a_name_that_two_entries_share_sets_neither():
+    board = tomllib.loads(LADDER)
+    board["stage"] = [board["stage"][0] | {"name": "pcb"}] * 2
+    with pytest.raises(pdn.InputError, match="two entries"):
+        pdn.Board.open(board, {"stage.pcb.shunt.esr": "1 mOhm"})
+
+
 def test_specs_that_extend_each_other_are_refused(tmp_path):
     (tmp_path / "a.toml").write_text('extends = "b.toml"')
     (tmp_path / "b.toml").write_text('extends = "a.toml"')

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import pdn
 from pdn.errors import InputError
 from pdn.files import check_output, picture_format
+from pdn.text import printable
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 
@@ -58,6 +59,10 @@ def run_command(args: Namespace, argv: Sequence[str]) -> int:
     """Run a parsed command. One that can be reported on records its command line."""
     if "" in argv:  # such as a shell variable that was never set
         raise InputError("an argument is empty; give it a value, or leave its option out")
+    for name in filter(None, map(vars(args).get, ("board", "workload"))):
+        if isinstance(name, str) and (copy := f"{name}.toml") in map(str, Path().glob("*.toml")):
+            warning = f"warning: {name} does not mean the file {copy}; to use that, name it in full"
+            print(printable(warning), file=sys.stderr)
     picture_format(vars(args).get("plot"))
     if "report" not in args:
         return int(args.run(args))

@@ -53,7 +53,10 @@ def main(argv: Sequence[str]) -> int:
                 module = import_module(f"pdn.cli.{name.replace('-', '_')}")
                 module.arguments(command)
                 command.set_defaults(run=module.run)
-        args = parser.parse_args(argv)
+                parser = command
+        # Intermixed, so that an optional WORKLOAD may follow an option.
+        chosen = parser.get_default("run")
+        args = parser.parse_intermixed_args(argv[1:]) if chosen else parser.parse_args(argv)
         from pdn.cli.common import run_command
 
         return run_command(args, argv)

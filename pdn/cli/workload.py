@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from pdn.cli import common
-from pdn.files import check_output
+from pdn.files import check_outputs
+from pdn.formats.waveforms import check_csv_name
 from pdn.inference.spec import Workload
 from pdn.spec import split_settings
 from pdn.text import files_read
@@ -24,8 +25,8 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     with files_read() as inputs:
         spec = Workload.open(args.workload, *split_settings(common.settings(args), "workload"))
-    for output in filter(None, (args.output, args.plot)):
-        check_output(output, [*inputs, *spec.files()])
+    check_outputs((args.output, args.plot), [*inputs, *spec.files()])
+    check_csv_name(args.output or "")
     waveform = spec.waveform(parse_quantity(args.voltage, "V") if args.voltage else None)
     if args.output:
         waveform.save(args.output)

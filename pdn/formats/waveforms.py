@@ -137,10 +137,17 @@ def array_samples(array: ArrayLike, reading: Reading) -> Samples:
     return Samples(time, current[:, None] * (reading.scale or 1), (TOTAL,))
 
 
+def check_csv_name(path: str | Path) -> None:
+    """Refuse a name that promises another format, under which the file would not read back."""
+    if Path(path).suffix.lower() not in (".csv", ".txt", ".dat", ""):
+        raise InputError(f"{path}: a waveform is saved as text; end the name in .csv")
+
+
 def write_waveform(
     path: str | Path, time: Floats, current: Floats, channels: tuple[str, ...]
 ) -> None:
     """Save amperes, of shape (times, channels), as a CSV that reads back as the same workload."""
+    check_csv_name(path)
     names = ["current" if name == TOTAL else f"{name} (A)" for name in channels]
     # The apostrophe keeps a spreadsheet from running a name as a formula.
     names = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in names]
@@ -212,7 +219,8 @@ def _signals(table: Table, clock: int | None, reading: Reading) -> list[int]:
             )
         probes = [n for n in columns if _PROBE.fullmatch(table.names[n]) and table.units[n] != "A"]
         # Blocks may be lettered, but the whole die's draw is never added to another column.
-        if probes or any(table.names[n].lower() not in ("a", "p", "y", "pcore") for n in whole):
+        words = {name.lower() for name in names} - {"a", "p", "y", "pcore"}
+        if probes or any(map(_WHOLE.fullmatch, words)):
             raise InputError(
                 f"{table.path}: has the columns {', '.join(names)}; set recording.column to one"
             )

@@ -23,6 +23,8 @@ JOB = "signoff", "gpu-700w", "llama3-70b-chat"
         ("workload.edge_time=0 s", "edge_time: is "),
         ("workload.edge_time=200", "edge_time: 200 has no unit, so it would be in s"),
         ("board.die.decap=25", "as in '25 nF/mm2'"),
+        ("board.stage={ name = 'a' }", "head each table with [[stage]]"),
+        ("board.rail=1V", "give one table, of voltage, max_droop"),
         ("board.die.mesh=8.5", "give a whole number"),
         ("workload.model=llama-9", "no preset or file 'llama-9'"),
         ("workload.accelerator=h100", "did you mean h100-sxm?"),
@@ -43,6 +45,22 @@ def test_swapped_and_empty_arguments_are_named(cli, tmp_path):
     assert "name the board first" in cli("signoff", load, "gpu-700w")[2]
     assert "for the board" in cli("signoff", JOB[2], JOB[1])[2]
     assert "is empty" in cli(*JOB, "-o", "")[2]
+
+
+def test_a_preset_that_hides_its_edited_copy_is_pointed_out(cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert cli("workload", "plain")[2] == ""
+    cli("init", "plain")
+    assert "does not mean the file plain.toml" in cli("workload", "plain")[2]
+
+
+def test_a_waveform_is_not_saved_under_another_format_s_name(cli, tmp_path):
+    assert cli("workload", "plain", "-o", tmp_path / "load.png")[0] == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_optional_workload_may_follow_an_option(cli):
+    assert "no preset or file 'nope'" in cli("worst-case", "zhang-2014", "--json", "nope")[2]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
