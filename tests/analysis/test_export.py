@@ -34,6 +34,15 @@ def test_a_window_starts_from_the_state_that_the_run_has_reached(tmp_path):
     assert die_extremes(deck.path, 1.0) == pytest.approx((deck.droop, deck.overshoot), abs=1e-4)
 
 
+@pytest.mark.parametrize("window", [{}, {"start": "50 ns"}])
+def test_a_peak_after_the_last_row_is_in_the_deck(tmp_path, window):
+    released = PULSE[0][:-1], PULSE[1][:-1]
+    run = pdn.signoff("zhang-2014", released)
+    deck = pdn.export("zhang-2014", released, tmp_path / "deck.cir", **window)
+    assert run.worst_overshoot.time > run.duration
+    assert die_extremes(deck.path, 1.0) == pytest.approx((deck.droop, run.overshoot), abs=1e-4)
+
+
 @needs_ngspice
 def test_peaks_a_second_apart_get_a_window_each(tmp_path):
     load = np.array([0, 1e-9, 1, 1 + 1e-9, 2]), np.array([0, 1, 1, 0, 0])

@@ -1,7 +1,7 @@
 """`pdn.export`: a board and a window of its workload, as a deck that stock ngspice runs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,14 @@ import numpy as np
 
 from pdn.analysis.common.inputs import open_design
 from pdn.analysis.common.options import TOLERANCE
-from pdn.analysis.export.windows import TOO_LONG, Window, fits, window_between, windows_around_peaks
+from pdn.analysis.export.windows import (
+    TOO_LONG,
+    Window,
+    fits,
+    past_peaks,
+    window_between,
+    windows_around_peaks,
+)
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
 from pdn.arrays import Floats
@@ -73,13 +80,15 @@ def export(
     span = None if start is None and stop is None else _checked_span(problem, start, stop)
     with progress("Solving", problem.drive.duration) as advance:
         solved = Solved.of(problem, TOLERANCE / 2, advance=advance)
+    found = solved.envelope if span is None else solved.engine.envelope(np.array(span))
+    extremes = solved.from_rail(found.by_bin).max(axis=(0, 2))
+    loads = past_peaks(problem.drive, solved, found)
     if span is None:
-        windows, extremes = windows_around_peaks(solved, problem.drive), solved.extremes
+        windows = windows_around_peaks(solved, loads)
     else:
-        windows = [window_between(solved, problem.drive, *span)]
-        extremes = solved.from_rail(solved.engine.envelope(np.array(span)).by_bin).max(axis=(0, 2))
+        windows = [window_between(solved, loads, span[0], span[1] + loads.hold)]
     title = f"{design.board.name} under {design.workload.name}"
-    cards = list(_deck(problem, solved, windows, title, extremes))
+    cards = list(_deck(replace(problem, drive=loads), solved, windows, title, extremes))
     with replacing(path) as scratch:
         scratch.write_text("\n".join(cards) + "\n", encoding="utf-8")
     elements = sum(card[0].isupper() for card in cards)

@@ -1,5 +1,6 @@
 """Chooses which stretches of a run another simulator should repeat, and with what time step."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.load.drive import Drive, interpolate
 from pdn.solver.stepper import Stepper, time_grid
-from pdn.solver.system import DROOP, OVERSHOOT
+from pdn.solver.system import DROOP, OVERSHOOT, Envelope
 
 MAX_STEPS = 1_000_000
 _USUAL_WORK = 2e6  # steps times branch ends: a few seconds of ngspice
@@ -30,6 +31,12 @@ class Window(NamedTuple):
 def fits(drive: Drive, length: float, steps: int = MAX_STEPS) -> bool:
     """Whether a stretch of this length has few enough edges to be worth spelling out."""
     return bool(length < steps * np.median(drive.load.ramp) / 2)
+
+
+def past_peaks(loads: Drive, solved: Solved, found: Envelope) -> Drive:
+    """Hold the last current past any peak that comes while the last edge rings out."""
+    late = max(found.peak(side).time for side in (DROOP, OVERSHOOT)) - loads.duration
+    return replace(loads, hold=float(np.clip(1.2 * late, 0, solved.engine.drive.hold)))
 
 
 def window_between(solved: Solved, loads: Drive, start: float, stop: float) -> Window:
@@ -70,7 +77,7 @@ def _step_for(solved: Solved, loads: Drive, start: float, stop: float, most: int
 
     The step gets the whole waveform right if that is affordable, and otherwise its extremes.
     """
-    system, (corners, amperes) = solved.problem.system, solved.problem.drive.points(start, stop)
+    system, (corners, amperes) = solved.problem.system, solved.engine.drive.points(start, stop)
     fewest = max(corners.size, (stop - start) / _edge_time(*loads.points(start, stop)), 32)
     count = 2 ** int(np.ceil(np.log2(fewest)))
     if 2 * count > most:
