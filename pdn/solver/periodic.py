@@ -33,11 +33,14 @@ class Periodic:
 
         A mode that gains `f` over a period `T` holds `f / (1 - exp(pole T))` once it has settled.
         """
-        poles, memory = self.model.poles, March(self.model, drive).memory
-        load = drive.load.condensed(memory, np.empty(0))
+        march, poles, load = March(self.model, drive), self.model.poles, drive.load
+        last = load.runs["first"][-1] + load.runs["count"][-1] - 1
+        level = not load.activities[load.activity[last]].burst
+        if level and load.length[last] > load.ramp.max() + load.skew + march.memory:
+            return self._between(march, np.array([0, drive.duration]), None)  # nothing carries over
+        load = load.condensed(march.memory, np.empty(0))
         # Ramps that outlast the period run into the next, so the first moments are not typical.
         period, overhang = load.duration, load.skew + max((load.ramp - load.length).max(), 0)
-        last = load.runs["first"][-1] + load.runs["count"][-1] - 1
         lead = 2 * overhang if load.length[last] < overhang + load.ramp[last] else 0.0
         if lead:
             load = repeated(load, int(lead / period) + 2)

@@ -8,7 +8,7 @@ from pdn.arrays import Array, Complexes, Floats, Ints
 from pdn.errors import InputError
 from pdn.solver.krylov import Krylov
 from pdn.solver.modes import Modes, diagonalise
-from pdn.solver.reduce import MAX_ORDER, check_growth
+from pdn.solver.reduce import MAX_ORDER, Model, check_growth
 from pdn.solver.system import System
 
 TOLERANCE = 3e-4  # of each impedance
@@ -94,6 +94,13 @@ class Response(NamedTuple):
             pole = poles[(near * abs(shape[port] * gain[:, port] * poles) / off).argmax()]
             crests.append(Crest(hertz, float(quality(pole)) if near.any() else 0.5))
         return crests
+
+
+def paired(model: Model) -> Modes:
+    """Return a model's modes with their conjugates spelled out. The outputs are its patterns."""
+    halves = model.poles, model.gain / 2, model.shape.T
+    poles, gain, shape = (np.concatenate([half, half.conj()]) for half in halves)
+    return Modes(poles, gain, shape.T)
 
 
 def quality(poles: Array) -> Floats:

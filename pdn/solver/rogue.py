@@ -13,8 +13,9 @@ import numpy as np
 from pdn.arrays import Floats
 from pdn.errors import InputError
 from pdn.solver._rogue import best_levels
-from pdn.solver.modes import Excitation, Modes, response_form
+from pdn.solver.modes import Excitation, response_form
 from pdn.solver.reduce import Model
+from pdn.solver.response import paired
 
 MAX_VALUES = 2**25  # times, by modes or by pairs of ports
 _GRID_ERROR = 5e-4  # of the answer, for the last halving of the time steps
@@ -139,26 +140,23 @@ class _Programme:
     def search(self, node: int, slack: float, check: Callable[[], object]) -> float:
         """Return a bound for every node. Each one solved also bounds those that respond alike."""
         model, (low, high, slew, _) = self.model, self.limits
-        poles, gain, shape = (
-            np.concatenate([part, part.conj()])
-            for part in (model.poles, model.gain / 2, model.shape.T)
-        )
         load = Excitation.of(low, high, slew, 2 * self.ago[-1])
         moving = np.zeros((len(self._basis), 0))
         if len(self._basis) > 1:
-            form = response_form(Modes(poles, gain, shape.T), model.basis.T @ model.basis, load)
+            form = response_form(paired(model), model.basis.T @ model.basis, load)
             squares, directions = np.linalg.eigh(form)
             moving = model.basis @ (directions * np.sqrt(abs(squares)))
-        static = self._basis @ model.static * self._span
+        static, length = self._basis @ model.static * self._span, (moving**2).sum(axis=1)
         upper, bound = np.full(len(moving), np.inf), self.best
         while upper[node] > self.best + slack:
             check()
             bound = max(bound, value := self._upper(node, self.best + slack))
-            open_ = np.flatnonzero(upper > self.best)
-            apart = np.linalg.norm(moving[open_] - moving[node], axis=1)
-            apart += np.maximum(static[open_] - static[node], 0).sum(axis=1)
-            apart += self._floor[open_] - self._floor[node]
-            upper[open_], upper[node] = np.minimum(upper[open_], value + apart), -np.inf
+            # Distances by one product, with room for what that loses to rounding.
+            apart = (1 + 1e-12) * (length + length[node]) - moving @ (2 * moving[node])
+            near = value + np.sqrt(apart) + self._floor - self._floor[node]
+            open_ = np.flatnonzero((upper > self.best) & (near < upper))
+            near = near[open_] + np.maximum(static[open_] - static[node], 0).sum(axis=1)
+            upper[open_], upper[node] = np.minimum(upper[open_], near), -np.inf
             node = int(upper.argmax())
         return float(max(bound, upper.max()))
 

@@ -57,19 +57,25 @@ class Stepper:
         steps = np.diff(time)
         blur = 1e-6 * steps[1:] + 4 * np.spacing(time[-1])
         changes = np.flatnonzero(np.abs(np.diff(steps)) > blur) + 1
-        most = max(_CHUNK_VALUES // self._width, 4)
-        for first, last in pairwise([0, *changes, steps.size]):
-            factor, mesh, ports = self._at(_rounded((time[last] - time[first]) / (last - first)))
-            fixed = factor.lower, factor.border, factor.upper, mesh, ports, self._damped
-            x, pushed = (aligned(factor.slots // LANES + 1).ravel() for _ in range(2))
-            for begin in range(first, last, most):
-                chunk = time[begin : min(begin + most, last) + 1]
-                out = np.empty((chunk.size, self._probes.size))
-                out[0] = self._latest
-                load = np.ascontiguousarray(amperes(chunk), dtype=float)
-                run_steps(*fixed, self._state, x, pushed, load, out)
-                self._latest = out[-1].copy()
-                yield chunk, out
+        bounds = np.r_[0, changes, steps.size]
+        sizes, most = np.diff(time[bounds]) / np.diff(bounds), max(_CHUNK_VALUES // self._width, 4)
+        for begin in range(0, steps.size, most):
+            chunk = time[begin : begin + most + 1]
+            load = np.ascontiguousarray(amperes(chunk), dtype=float)
+            out = np.empty((chunk.size, self._probes.size))
+            out[0] = self._latest
+            low, high = np.searchsorted(changes, [begin + 1, begin + most])
+            ends = pairwise([0, *(changes[low:high] - begin), chunk.size - 1])
+            for size, (first, last) in zip(sizes[low : high + 1], ends, strict=True):
+                self._equal_steps(size, load[first : last + 1], out[first : last + 1])
+            self._latest = out[-1].copy()
+            yield chunk, out
+
+    def _equal_steps(self, size: float, load: Floats, out: Floats) -> None:
+        factor, mesh, ports = self._at(_rounded(size))
+        fixed = factor.lower, factor.border, factor.upper, mesh, ports, self._damped
+        x, pushed = (aligned(factor.slots // LANES + 1).ravel() for _ in range(2))
+        run_steps(*fixed, self._state, x, pushed, load, out)
 
 
 def _discretised(

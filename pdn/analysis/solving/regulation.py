@@ -16,6 +16,7 @@ from pdn.load.corrected import CorrectedDrive
 from pdn.solver.march import March
 from pdn.solver.modes import Excitation
 from pdn.solver.reduce import Model, reduce
+from pdn.solver.response import Response, paired
 from pdn.solver.search import Search
 from pdn.solver.system import System
 
@@ -52,9 +53,8 @@ def loop_margins(board: Board) -> Margins | None:
 
     rates = abs(model.poles)
     frequency = np.geomspace(rates.min() / 1e3, rates.max() * 10, 4000) / (2 * np.pi)
-    s, residue = 2j * np.pi * frequency[:, None], (model.basis @ model.shape)[0] * model.gain[:, 0]
-    modes = residue * s / (s - model.poles) + residue.conj() * s / (s - model.poles.conj())
-    returned = (model.basis @ model.static)[0, 0] + modes.sum(axis=1) / 2
+    patterns = Response(paired(model), model.static).at(frequency)[:, :, 0]
+    returned = patterns @ model.basis[0]
     gain = np.log(returned / (1 + returned))  # of minus the loop gain, so its angle is the margin
     at = np.flatnonzero(np.diff(gain.real > 0))
     share = gain.real[at] / (gain.real[at] - gain.real[at + 1])
