@@ -92,7 +92,8 @@ def plot_surface(surface: "Surface", ax: Axes | None) -> Axes:
     if surface.die.nodes.size > 1:
         style.legend_above(ax)
     ax.set_xlim(0, since[-1])
-    supply_axes(ax, f"Time from {format_quantity(surface.time[0], 's', 10)}", surface.limits)
+    digits = 3 + int(np.log10(1 + surface.time[0] / since[-1]))
+    supply_axes(ax, f"Time from {format_quantity(surface.time[0], 's', digits)}", surface.limits)
     return ax
 
 

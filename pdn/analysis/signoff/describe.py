@@ -17,9 +17,10 @@ def describe(run: "Signoff") -> list[Section]:
         ("overshoot", *map(millivolts, (run.overshoot, run.max_overshoot, run.overshoot_margin))),
         ("static IR drop", millivolts(run.static_drop), "", ""),
     ]
+    edge = "an assumed edge time" if run.edge_is_assumed else "a fastest edge"
     return [
         f"{run.verdict.upper()}: {run.workload} on {run.board},"
-        f" with an assumed edge time of {format_quantity(run.edge_time, 's')}",
+        f" with {edge} of {format_quantity(run.edge_time, 's')}",
         limits,
         [
             f"Worst droop:     {place(run.worst_droop, run)}",

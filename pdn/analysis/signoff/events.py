@@ -17,7 +17,8 @@ def event_times(engine: Engine, found: Envelope) -> dict[str, Floats]:
     for name, side in (("worst_droop", DROOP), ("worst_overshoot", OVERSHOOT)):
         time = found.peak(side).time
         began, ramp = drive.edge_before(time)
-        lead = max(time - began, ramp, 5e-9)
+        # A recording's long, level row is no edge: the one before it sets the scale.
+        lead = max(time - began, min(ramp, drive.edge_before(began)[1]), 5e-9)
         windows[name] = time - 1.5 * lead, time, time + 4 * lead
     spans, seen_prefill = drive.load.spans, False
     for span in spans:

@@ -1,5 +1,6 @@
 """What a sign-off found."""
 
+import tomllib
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -107,6 +108,11 @@ class Signoff(Displayed):
     @property
     def edges(self) -> int:
         return int(self.inputs["edges"])
+
+    @property
+    def edge_is_assumed(self) -> bool:
+        """Whether the workload states `edge_time`. If not, that is the fastest of its own edges."""
+        return "edge_time" in tomllib.loads(self.inputs["workload"])
 
     @property
     def die_nodes(self) -> int:

@@ -69,7 +69,8 @@ def signoff(
     design.check_outputs(output, plot=plot)
     built, network, load = design.built, design.network, design.waveform.load
     problem, finer = Problem.of(network, load), built.remeshed(2) if refine else None
-    if not 1 <= bins <= (most := MAX_BIN_VALUES // problem.system.probes.size):
+    most = MAX_BIN_VALUES // problem.system.probes.size
+    if not 1 <= bins <= most:
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
 
     with second_core() as background, progress("Solving", load.duration) as advance:
