@@ -3,8 +3,9 @@
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISREG
 
 from pdn.errors import InputError
 
@@ -14,13 +15,12 @@ PICTURES = ("png", "svg", "pdf", "jpg", "jpeg")
 def check_output(path: str | Path, inputs: Iterable[object] = ()) -> Path:
     """Refuse, before any work, an output that cannot be written or is one of the `inputs`."""
     path = Path(path)
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: not a regular file; give a file name for the output")
-    for source in inputs:
-        named = isinstance(source, str | Path) and Path(source).exists()
-        if named and path.exists() and path.samefile(str(source)):
-            raise InputError(f"{path}: is also an input; choose another name for the output")
     try:
+        with suppress(FileNotFoundError):
+            if not S_ISREG((found := path.stat()).st_mode):
+                raise InputError(f"{path}: not a regular file; give a file name for the output")
+            if any(_is_same(source, found) for source in inputs):
+                raise InputError(f"{path}: is also an input; choose another name for the output")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise _unwritable(path, error) from error
@@ -48,7 +48,7 @@ def picture_format(path: str | Path | None) -> str:
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path, and move it over `path` only once the block has finished."""
     target = check_output(path).resolve()
-    scratch = target.with_name(f".{target.name}.{os.getpid()}.part")
+    scratch = target.with_name(f".{target.name[-48:]}.{os.getpid()}.part")
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -58,6 +58,12 @@ def replacing(path: str | Path) -> Iterator[Path]:
         raise _unwritable(Path(path), error) from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _is_same(source: object, found: os.stat_result) -> bool:
+    with suppress(OSError):  # a preset's name, or any other word, is no file
+        return isinstance(source, str | Path) and os.path.samestat(Path(source).stat(), found)
+    return False
 
 
 def _unwritable(path: Path, error: OSError) -> InputError:

@@ -1,6 +1,7 @@
 """What board and workload specs share: units, presets, overrides and readable errors."""
 
 import copy
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,7 +20,7 @@ from pydantic_core import ErrorDetails
 
 from pdn.display import as_html, dotted
 from pdn.errors import InputError, suggest
-from pdn.text import read_text
+from pdn.text import read_text, unreadable
 from pdn.units import format_quantity, parse_quantity
 
 _PACKAGE = Path(__file__).parent
@@ -85,7 +86,7 @@ class _FileText(str):
 def locate(value: str | Path) -> Path:
     """Resolve a path from the spec file that gave it, or else from the working folder."""
     folder = value.folder if isinstance(value, _FileText) else Path()
-    return (folder / Path(value).expanduser()).absolute()
+    return (folder / os.path.expanduser(value)).absolute()  # noqa: PTH111 (it never raises)
 
 
 FilePath = Annotated[
@@ -115,8 +116,11 @@ class Spec(BaseModel):
         presets = cls.presets()
         if isinstance(source, str) and source.lower() in presets:
             return presets[source.lower()]
-        if (path := locate(source)).exists():
-            return path
+        try:
+            if (path := locate(source)).exists():
+                return path
+        except OSError as error:
+            raise unreadable(path, error) from error
         fix = suggest(str(source), presets)
         raise InputError(f"no preset or file {str(source)!r} for the {cls.__name__.lower()}; {fix}")
 

@@ -39,11 +39,15 @@ def read_bytes(path: Path) -> bytes:
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
             content: bytes = b"" if too_large else stream.read(MAX_FILE_BYTES + 1)
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot read it ({reason}); check the path and file") from error
+        raise unreadable(path, error) from error
     if too_large or len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path}: over the limit of 1 GiB unpacked; cut it to the part you need")
     return content
+
+
+def unreadable(path: Path, error: Exception) -> InputError:
+    reason = getattr(error, "strerror", None) or error
+    return InputError(f"{path}: cannot read it ({reason}); check the path and file")
 
 
 def read_text(path: Path) -> str:

@@ -108,8 +108,9 @@ def show(result: Result, args: Namespace) -> None:
 
 def write(text: str) -> None:
     """Print now, while a closed pipe or a full disk can still decide the exit code."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a Windows pipe has no omega
     try:
-        print(text, flush=True)
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exit would try again
         if isinstance(error, BrokenPipeError):
@@ -123,7 +124,7 @@ def show_unstable(error: Exception, args: Namespace) -> int:
         "droop overshoot droop_margin overshoot_margin error mesh_error duration edges die_nodes"
     )
     summary = {"verdict": "fail", "unstable": str(error)} | dict.fromkeys(figures.split())
-    print(
+    write(
         json.dumps(summary)
         if vars(args).get("json")
         else f"FAIL: the supply does not settle: {error}"

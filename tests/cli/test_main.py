@@ -1,5 +1,6 @@
 """Exit codes and messages."""
 
+import io
 import json
 import signal
 import subprocess
@@ -57,6 +58,19 @@ def test_a_preset_that_hides_its_edited_copy_is_pointed_out(cli, monkeypatch, tm
 def test_a_waveform_is_not_saved_under_another_format_s_name(cli, tmp_path):
     assert cli("workload", "plain", "-o", tmp_path / "load.png")[0] == 2
     assert not list(tmp_path.iterdir())
+
+
+def test_paths_that_the_system_refuses_are_bad_input(cli, tmp_path):
+    (loop := tmp_path / "loop.csv").symlink_to(loop)
+    for path in (loop, tmp_path / ("x" * 300), "~no-such-user/load.csv"):
+        assert cli("workload", path)[0] == cli("workload", "plain", "-o", path)[0] == 2
+    assert cli("workload", "plain", "-o", tmp_path / ("x" * 250))[0] == 0
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "ascii"))
+    assert cli("workload", "plain", "--set", "workload.name=\N{OHM SIGN}")[0] == 0
+    assert shown.getvalue().startswith(rb"\u2126")
 
 
 def test_an_optional_workload_may_follow_an_option(cli):
