@@ -1,5 +1,6 @@
 """Time stepping on the full mesh."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -45,6 +46,12 @@ class Stepper:
     def state(self) -> Floats:
         """Inductor currents, then capacitor voltages, after the latest step."""
         return np.asarray(self._state.swapaxes(0, 1)[self._held.swapaxes(0, 1)])
+
+    def fork(self) -> "Stepper":
+        """Return a stepper that goes on from here on its own, and shares the factorisations."""
+        other = copy.copy(self)
+        other._state = self._state.copy()
+        return other
 
     def run(
         self, time: Floats, amperes: Callable[[Floats], Floats]

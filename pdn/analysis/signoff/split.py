@@ -114,7 +114,6 @@ def _at_peak(run: Signoff) -> tuple[float, Floats, Floats]:
     """Return the time of the worst droop, with every node's voltage and every port's current."""
     engine, time = run.solver, run.worst_droop.time
     ramp = engine.drive.edge_before(time)[1]
-    engine.envelope(np.array([max(time - ramp, 0), time + ramp]))  # the stepper finds its step so
     # At a corner of the load the voltage across an inductive path jumps: take the deeper side.
     near = np.clip(time + max(1e-6 * ramp, 8 * np.spacing(time)) * np.array([-1, 0, 1]), 0, None)
     time = near[engine.volts(near).max(axis=1).argmax()]

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from circuits import exact_response, random_mesh, random_program
+
+from pdn.analysis.problem import Problem
+from pdn.hardware.spec import Board
+from pdn.load.drive import Drive
+from pdn.load.program import Load
+from pdn.solver.engines import start_engine
+from pdn.solver.system import System
+
+TOLERANCE = 1e-4
+
+
+def ladder(*stages):
+    rail = {"voltage": 1.0, "max_droop": 0.05, "max_overshoot": 0.05}
+    keys = "resistance", "inductance", "capacitance", "esr", "esl"
+    parts = [list(zip(keys, stage, strict=True)) for stage in stages]
+    tables = [{"series": dict(part[:2]), "shunt": dict(part[2:])} for part in parts]
+    return Board.model_validate({"rail": rail, "stage": tables}).network()
+
+
+CASES = {
+    "a slow dip long after a short load": (
+        [(1e-4, 1e-8, 1e-4, 1e-4, 0.0), (1e-4, 1e-11, 1e-6, 1e-3, 0.0)],
+        ([0, 1e-9, 2e-9], [0, 0, 5]),
+    ),
+    "a ring far faster than the ramp": (
+        [(2e-3, 1e-10, 1e-9, 1e-3, 0.0)],
+        ([0, 1e-6, 2e-6], [0, 20, 20]),
+    ),
+    "a ring of high Q, pumped": (
+        [(2e-4, 1e-11, 1e-7, 0.0, 0.0)],
+        (np.arange(60) * np.pi * 1e-9, np.arange(60) % 2 * 0.2),
+    ),
+    "a load that drives an inductor": (
+        [(1e-2, 1e-10, 1e-7, 2e-3, 2e-11)],
+        ([0, 1e-9, 1.7e-9, 4e-9, 4.3e-9], [1, 3, 0, 2, 1]),
+    ),
+}
+
+
+@pytest.mark.parametrize(("stages", "points"), CASES.values(), ids=CASES)
+def test_the_engines_agree_within_their_errors(stages, points):
+    problem = Problem.of(ladder(*stages), Load.from_points(*points))
+    bins = np.linspace(0, problem.drive.duration, 2)
+    stepped, exact = (
+        start_engine(problem.system, problem.drive, tolerance, name).envelope(bins)
+        for name, tolerance in (("stepper", TOLERANCE), ("reduced", 1e-6))
+    )
+    assert abs(stepped.by_phase - exact.by_phase).max() <= stepped.error + exact.error
+    assert stepped.error <= TOLERANCE
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_stepper_matches_matrix_exponentials_in_any_window(seed):
+    system = System(*random_mesh(seed, 5))
+    load = random_program(seed, channels=2, tokens=1, layers=1, skew=3e-9)
+    drive = Drive(load, np.array([0, 0, 1]), np.array([0, 1, -1]))
+    engine = start_engine(system, drive, TOLERANCE, "stepper")
+    time = np.linspace(0, drive.duration, 23)
+    exact = exact_response(system.circuit, system.inputs, system.probes, *drive.points(), time)
+    assert abs(engine.volts(time) - exact).max() <= TOLERANCE
+    assert abs(engine.volts(time[17:19]) - exact[17:19]).max() <= TOLERANCE
+    whole = engine.solution(time[11]).voltage
+    assert abs(whole[system.probes] - exact[11]).max() <= 2 * TOLERANCE
