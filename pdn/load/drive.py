@@ -49,7 +49,7 @@ class Drive:
     @cached_property
     def delay(self) -> Floats:
         """Seconds by which each port lags its waveform."""
-        return self._skew if self._folded else np.zeros_like(self._skew)
+        return self.skew if self._folded else np.zeros_like(self.skew)
 
     @cached_property
     def limits(self) -> tuple[Floats, Floats, Floats]:
@@ -85,12 +85,12 @@ class Drive:
     @property
     def rest(self) -> float:
         """The least time that every port holds still at the end of a step."""
-        return max(self._rest - self._skew.max(), 0.0) if self._folded else 0.0
+        return max(self._rest - self.skew.max(), 0.0) if self._folded else 0.0
 
     def held(self, seconds: float) -> "Drive":
         """Go on with the last current for at least so long, and until every ramp is over."""
         overhang = max(self.load.ramp.max() - self._shortest.min(), 0) if self._rest < 0 else 0
-        return replace(self, hold=seconds + 2 * self._skew.max() + overhang + self.load.ramp[-1])
+        return replace(self, hold=seconds + 2 * self.skew.max() + overhang + self.load.ramp[-1])
 
     def with_ring_out(self, bins: Floats) -> Floats:
         """Stretch a last bin that reaches the end of the load over the hold."""
@@ -104,7 +104,7 @@ class Drive:
     def edges(self, start: float = 0.0, stop: float = np.inf) -> Iterator[Edges]:
         """Yield chunks that cover a stretch of time, in which each ramp ends within its step."""
         source = np.arange(self.waveforms) if self._folded or self.load.variation else self.channel
-        late = np.zeros(source.size) if self._folded else self._skew
+        late = np.zeros(source.size) if self._folded else self.skew
         overhang = max((self.load.ramp - self._shortest).max(), 0) + late.max()
         lead = start - 2 * overhang
         steps = (chunk.within(lead, stop) for chunk in self._steps(lead, stop))
@@ -146,7 +146,8 @@ class Drive:
         return self._folded and not self.load.variation
 
     @cached_property
-    def _skew(self) -> Floats:
+    def skew(self) -> Floats:
+        """Seconds by which each port lags its channel."""
         return self.load.skew * np.maximum(self.cluster, 0) / max(self.cluster.max(), 1)
 
     @cached_property
@@ -160,7 +161,7 @@ class Drive:
 
     @cached_property
     def _folded(self) -> bool:
-        load, lag = self.load, self._skew.max()
+        load, lag = self.load, self.skew.max()
         bursts = [a.burst for a in load.activities if a.burst]
         rests = [b.shortest - b.ramp for b in bursts]
         return not lag or (self.fold and min([(self._shortest - load.ramp).min(), *rests]) >= lag)
@@ -200,7 +201,7 @@ class Drive:
             np.ones_like(rows),
         )
         if any(activity.burst for activity in load.activities):
-            edges = with_bursts(edges, load.activities, self._skew.max())
+            edges = with_bursts(edges, load.activities, self.skew.max())
         if len(load.activities) == 1 and load.steps == load.length.size:
             return replace(edges, kind=np.full_like(edges.kind, UNLIKE))
         # A gap responds to the kernel that it follows, so the kind takes in both.

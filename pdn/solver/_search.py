@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from pdn.arrays import Floats, Ints
-from pdn.solver._extremes import Extremes
 from pdn.solver._compile import inlined, kernel, routine
+from pdn.solver._extremes import Extremes
 from pdn.solver._march import SLOTS, Modal, Steps, advance_item, copy, expm1
 from pdn.solver._walk import Walk, walk_step, walk_train
 

@@ -14,9 +14,12 @@ def truncated(
     The Gramians are weighted by the load's spectrum, and have closed forms in modal coordinates.
     """
     poles, gram = modes.poles, outputs.T @ outputs / len(outputs)
-    drive = modes.gain * load.amplitude * (poles / (1 - poles * load.smoothing))[:, None]
+    begun, ended, left = load.kicks(
+        poles, modes.gain * (poles / (1 - poles * load.smoothing))[:, None]
+    )
     cauchy = -1 / (poles[:, None] + poles.conj())
-    excited = cauchy * (drive @ drive.conj().T)
+    excited = cauchy * (np.hstack([begun, -ended, left]) @ np.hstack([begun, ended, left]).conj().T)
+    excited *= load.amplitude.max() + load.shared.max(initial=0)
     observed = cauchy.conj() * (modes.shape.conj().T @ gram @ modes.shape)
     # Balancing each mode on its own first keeps the factors well scaled.
     scale = ((abs(excited.diagonal()) + 1e-200) / (abs(observed.diagonal()) + 1e-200)) ** 0.25
@@ -30,14 +33,16 @@ def truncated(
     step = ((into * kept) @ out_of).real
     output, static = ((modes.shape * kept) @ out_of).real, -(into @ modes.gain).real
 
-    order = max(int((hankel > allowed / 30).sum()), 1)
+    order = max(int((hankel > allowed / 100).sum()), 1)
     while order < 0.8 * poles.size:
         small, _ = diagonalise(
             Projection(rate, step[:order, :order], output[:, :order], static[:order])
         )
         if (error := worst_response(modes.minus(small), outputs, load)) <= allowed:
             return small, error
-        order += max(2, round(order * min(0.07 * np.log2(2 * error / allowed), 0.3)))
+        # The error falls about as the first value that is left out.
+        aimed = int((hankel > hankel[order] * max(0.5 * allowed / error, 0.03)).sum())
+        order = max(aimed if np.isfinite(error) else 0, order + 2 + order // 20)
     return modes, 0.0
 
 

@@ -1,6 +1,6 @@
 """A rational Krylov basis for a circuit's dynamics, orthonormal in stored energy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import count
 
@@ -14,6 +14,9 @@ from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.system import System
 
 SMALL = 64  # a circuit with no more states than this is not reduced
+_NARROW = 8  # ports; more are worth combining, so that a block holds only what the load needs
+_WEAKEST = 0.2  # of a block's strongest combination of ports
+_FEW = 24  # rows, past which BLAS is the faster
 _NEW = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
 
 
@@ -47,35 +50,49 @@ class Krylov:
 
         self.order = 0
         self._basis = self._stepped = np.empty((0, circuit.states))
-        self._output, self._step = np.empty((self.probes.size, 0)), np.empty((0, 0))
+        self._output = np.empty((self.probes.size, 0))
+        self._step = self._squares = np.empty((0, 0))
+        self._wide = circuit.states > SMALL and len(self._static) > _NARROW
+        self._responses: Callable[[float], Floats] | None = None
+        self._blocks: dict[float, Floats] = {}  # the latest of each shift, or of all under zero
         if circuit.states <= SMALL:
             self._extend(np.eye(circuit.states))
-            self._block = np.empty((0, circuit.states))
+            self._blocks[0] = np.empty((0, circuit.states))
             return
         controller = np.zeros((kept.sum(), circuit.states))
         controller[:, kept] = np.eye(len(controller))
         # Whatever the controller does to the rest of the circuit enters through its few outputs.
-        self._block = self._extend(controller)
-        self._block = self._extend(np.vstack([self._static, self._advanced(self._main)]))
+        driven = self._advanced(self._main, self._extend(controller))
+        self._blocks[0] = self._extend(np.vstack([self._static, driven]))
 
     @property
     def complete(self) -> bool:
         """Whether the basis holds all that the ports can excite, which makes the model exact."""
-        return not self._block.size
+        return bool(self._blocks) and not any(map(len, self._blocks.values()))
 
     def rounds(self) -> Iterator[Projection]:
         """Yield ever larger models, until the basis is complete. See `outputs`."""
-        for number in count():
+        if self._wide:
+            yield self._project()
+        for number in count(self._wide):
             for rate in self.rates:
-                if not self.complete:
-                    self._block = self._extend(self._advanced(self._shift(_on_grid(rate))))
+                self._grow(_on_grid(rate))
             if self.complete or (number and self.order > 1.15 * len(self._step)):
                 projection = self._project()
                 if self.complete:  # make sure, as one shift can miss what another would find
-                    self._block = self._extend(self._stepped[: self.order])
+                    self._blocks = {0: self._extend(self._stepped[: self.order])}
+                    self._responses = None
                 yield projection
             if self.complete:
                 return
+
+    def aim(self, responses: Callable[[float], Floats]) -> None:
+        """With many ports, grow next only where the latest model is furthest from the circuit.
+
+        `responses` maps a rate to that model's states, as columns, under the loads that matter.
+        """
+        if self._wide and self.order == len(self._step):
+            self._responses, self._blocks = responses, {}
 
     @property
     def outputs(self) -> Floats:
@@ -93,10 +110,27 @@ class Krylov:
         voltage = self._main.relax(outputs[:, None]).voltage[:, 0]
         return Solution(voltage + self.dc.voltage @ amperes, state + self.dc.state @ amperes)
 
-    def _advanced(self, shift: Implicit) -> Floats:
-        """Step the latest block. Where the step is too short to move a row, return its change."""
-        stepped = shift.relax_rows(self._block, self._scale, self.probes[:0])[1]
-        for row, before in zip(stepped, self._block, strict=True):
+    def _grow(self, rate: float) -> None:
+        chain = rate if self._responses else 0
+        if self._responses and chain not in self._blocks:
+            # The error of a response at this shift is its residual, put through the same solve.
+            rows = self._residuals(self._responses(rate))
+            stepped = self._shift(rate).relax_rows(rows, self._scale, self.probes[:0])[1]
+            self._blocks[chain] = self._extend(rows + (self._main.rate / rate - 1) * stepped)
+        elif (block := self._blocks[chain]).size:
+            self._blocks[chain] = self._extend(self._advanced(self._shift(rate), block))
+
+    def _residuals(self, states: Floats) -> Floats:
+        """Step a model's `states`, and return the strongest rows in what leaves its basis."""
+        order, inside = len(self._step), self._step @ states
+        squares, mixes = np.linalg.eigh(states.T @ self._squares @ states - inside.T @ inside)
+        mixes = mixes[:, squares > _WEAKEST**2 * squares[-1]].T
+        return mixes @ states.T @ self._stepped[:order] - mixes @ inside.T @ self._basis[:order]
+
+    def _advanced(self, shift: Implicit, block: Floats) -> Floats:
+        """Step a block. Where the step is too short to move a row, return its change."""
+        stepped = shift.relax_rows(block, self._scale, self.probes[:0])[1]
+        for row, before in zip(stepped, block, strict=True):
             if row @ before > 0.5:
                 row -= before
         return stepped
@@ -114,7 +148,7 @@ class Krylov:
         if order > len(self._basis):
             self._basis = _with_room(basis, order)
         self._basis[self.order : order], self.order = rows, order
-        return rows
+        return np.asarray(rows)
 
     def _project(self) -> Projection:
         old, basis = len(self._step), self._basis[: self.order]
@@ -125,11 +159,18 @@ class Krylov:
         self._output = np.hstack([self._output, voltage])
         known = np.vstack([self._step, _overlaps(basis[old:], stepped[:old])])
         self._step = np.hstack([known, _overlaps(stepped[old:], basis).T])
+        if self._wide:
+            squares = _overlaps(stepped[old:], stepped)
+            self._squares = np.block([[self._squares, squares[:, :old].T], [squares]])
         static = _overlaps(self._static, basis).T
-        return Projection(self._main.rate, self._step, np.eye(self.order), static)
+        return Projection(
+            self._main.rate, self._step, np.eye(self.order), static, self.circuit.passive
+        )
 
 
 def _overlaps(few: Floats, many: Floats) -> Floats:
+    if len(few) > _FEW:
+        return few @ many.T
     out = np.zeros((len(few) + 1, len(many) + 3))
     add_overlaps(few, many, out)
     return out[: len(few), : len(many)]

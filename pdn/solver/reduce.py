@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -81,8 +82,23 @@ Reducer: TypeAlias = Callable[[System, Drive, float], Reduction]
 
 def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
     """Reduce for every load that keeps within a drive's range, slew and spacing."""
+    return reduce(system, excitation(drive), tolerance)
+
+
+def excitation(drive: Drive) -> Excitation:
+    """Describe a drive as one current for each channel, and each cluster's departure from it."""
+    low, high, slew = drive.limits
     horizon = max(drive.duration, LEAST_HORIZON)
-    return reduce(system, Excitation.of(*drive.limits, horizon, drive.spacing), tolerance)
+    alone = Excitation.of(low, high, slew, horizon, drive.spacing)
+    follows = np.unique(drive.channel)[:, None] == drive.channel
+    follows = follows[follows.sum(axis=1) > 1]
+    # Responses that are far apart in time gain nothing from being bounded together.
+    if not follows.size or drive.skew.max() > 10 * alone.smoothing * drive.channel.size:
+        return alone
+    departure = drive.load.variation * (drive.cluster >= 0) * alone.largest
+    share = np.where(follows.any(axis=0), 2 * departure / (high - low + 1e-300), 1)
+    shared = follows * alone.amplitude
+    return alone._replace(amplitude=share * alone.amplitude, shared=shared, delay=drive.skew)
 
 
 def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
@@ -101,8 +117,9 @@ def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
         return Reduction(Model.of(modes, static, np.eye(len(outputs)), error), *larger)
     basis, onto, lost = _spatial_basis(modes, outputs, static, load, _SPATIAL * tolerance)
     modes, cut = modes._replace(shape=onto @ outputs @ modes.shape), 0.0
-    if load.amplitude.any() and modes.poles.size:
-        modes, cut = truncated(modes, basis, load, projection.rate, _TRUNCATION * tolerance)
+    if load.total and modes.poles.size:
+        left = max(_TRUNCATION * tolerance, 0.999 * tolerance - error - lost)
+        modes, cut = truncated(modes, basis, load, projection.rate, left)
     return Reduction(Model.of(modes, onto @ static, basis, error + lost + cut), *larger)
 
 
@@ -125,6 +142,7 @@ def _converge(
             if error <= allowed or (error < 2 * best and krylov.order > 3 * best_order + 200):
                 return projection, modes, vectors, error
             krylov.rates = _where_wrong(change, krylov.outputs, load)
+        krylov.aim(partial(_responses, modes, vectors, load))
         if krylov.order > MAX_ORDER:
             break
         previous = modes
@@ -134,12 +152,23 @@ def _converge(
     )
 
 
+def _responses(modes: Modes, vectors: Complexes, load: Excitation, rate: float) -> Floats:
+    """Return, as columns, the states that the load excites within half a decade around a rate."""
+    lag = load.delay.max(initial=0)
+    band = np.linspace(rate / 1.8, rate * 1.8, 2 + min(int(rate * lag / 2), load.delay.size))
+    states = [modes.gain @ load.at(s) / (s - modes.poles)[:, None] for s in 1j * band]
+    return np.asarray((vectors @ np.hstack(states)).view(float))
+
+
 def _where_wrong(change: Modes, outputs: Floats, load: Excitation) -> Floats:
     """Return shifts for the next round, spread over the band as the error is."""
     decades = np.log10(np.percentile(abs(change.poles), [0, 95]))
     rates = 10 ** np.arange(decades[1], decades[0] - 0.1, -0.1)
     s, sampled = 1j * rates[:, None], outputs[:: len(outputs) // 16 + 1] @ change.shape
-    response = abs(sampled * (s / (s - change.poles))[:, None] @ change.gain) @ load.amplitude
+    by_port = sampled * (s / (s - change.poles))[:, None] @ change.gain
+    response = np.array(
+        [abs(z @ load.at(at)).sum(axis=1) for z, at in zip(by_port, s[:, 0], strict=True)]
+    )
     weight = np.maximum(rates * load.smoothing, 1) ** (-2.0 if load.corners else -1.0)
     share = np.cumsum(response.max(axis=1) * weight * (1 + rates * load.corners / 3))
     return np.asarray(rates[np.searchsorted(share, np.linspace(0.1, 0.9, 5) * share[-1])])
@@ -160,11 +189,11 @@ def _separated(
     sizes = np.linalg.norm(modes.gain, axis=1)
     if not sizes.size or sizes.max() <= 1e4 * np.linalg.norm(projection.static):
         return projection, modes, vectors, 0.0
-    rate, step, output, static = projection
+    rate, step, output, static, passive = projection
     identity = np.eye(len(step))
     nudge = 1 + 1e-6 * np.cos(2.4 * np.arange(len(step)))
     undo = np.linalg.inv(step + nudge[:, None] * (identity - step))
-    moved = Projection(rate, step @ undo, output @ undo, static)
+    moved = Projection(rate, step @ undo, output @ undo, static, passive)
     modes, vectors = diagonalise(moved)
     worst = np.zeros((len(outputs), static.shape[1]))
     for s in 1j * abs(modes.poles) + 1 / load.duration:
@@ -172,7 +201,12 @@ def _separated(
         change = outputs @ (exact - modes.shape / (s - modes.poles) @ modes.gain)
         worst = np.maximum(worst, abs(change * s / (1 + s * load.smoothing)))
     # The area under an impulse response is at most about twice the peak gain for each pole.
-    return moved, modes, vectors, float(2 * modes.poles.size * (worst @ load.amplitude).max())
+    return (
+        moved,
+        modes,
+        vectors,
+        float(2 * modes.poles.size * (worst @ abs(load.at(0)).sum(axis=1)).max()),
+    )
 
 
 def _spatial_basis(

@@ -172,7 +172,7 @@ class SteppingEngine:
         return 0.0
 
     def _follow(self, wanted: Floats, stop: float) -> Iterator[tuple[_Mark, _Stretch]]:
-        """Yield stretches within the tolerance, to cover `wanted` and on from its last to `stop`."""
+        """Yield stretches within the tolerance, to cover `wanted` and then up to `stop`."""
         mark, failures, ringing = self._marks[0], 0, 0
         with second_core() as background:
             while mark.time < stop or not mark.time:
@@ -207,12 +207,14 @@ class SteppingEngine:
         # as far again beyond it. A parabola misses by a quarter of what one step adds to that.
         change = (volts[::2] - change) / 2
         error = float(abs(change).max() + 0.6 * abs(np.diff(change, axis=0)).max())
-        error = error if np.isfinite(error) else np.inf
         ends, middle = volts[::2] + change, volts[1::2] + (change[1:] + change[:-1]) / 2
         slope, bow = np.diff(ends, axis=0) / 2, (ends[1:] + ends[:-1]) / 2 - middle
         if self._jumps:
             slivers = np.diff(time) < 2 * _SLIVER * mark.after_corner
             middle[slivers], slope[slivers], bow[slivers] = ends[1:][slivers], 0, 0
+            steepest = (abs(slope) + 2 * abs(bow)).max(axis=1) * 2 / np.diff(time)
+            error += float(steepest.max() * np.diff(time)[slivers].max(initial=0))
+        error = error if np.isfinite(error) else np.inf
         step = after_corner = mark.after_corner
         if not cornered:
             step = mark.step * max(self._factor(error), 1)

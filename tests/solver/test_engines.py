@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 from circuits import exact_response, random_mesh, random_program
 
-from pdn.analysis.problem import Problem
+from pdn.analysis.solving.problem import Problem
 from pdn.hardware.spec import Board
 from pdn.load.drive import Drive
 from pdn.load.program import Load
 from pdn.solver.engines import start_engine
+from pdn.solver.reduce import reduce_for
 from pdn.solver.system import System
 
 TOLERANCE = 1e-4
@@ -64,3 +65,22 @@ def test_the_stepper_matches_matrix_exponentials_in_any_window(seed):
     assert abs(engine.volts(time[17:19]) - exact[17:19]).max() <= TOLERANCE
     whole = engine.solution(time[11]).voltage
     assert abs(whole[system.probes] - exact[11]).max() <= 2 * TOLERANCE
+
+
+def test_a_stiff_passive_ladder_is_never_called_unstable():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        low, high = np.array([[-9, -15, -9, -9, -15], [0, -6, -3, 0, -9]])
+        stages = 10 ** rng.uniform(low, high, (rng.integers(2, 5), 5))
+        stages[:, [1, 4]] *= rng.random((len(stages), 2)) < 0.7
+        problem = Problem.of(ladder(*stages.tolist()), Load.from_points([0, 1e-8], [0, 1]))
+        model = reduce_for(problem.system, problem.drive, TOLERANCE).model
+        assert (model.poles.real < 0).all()
+        # A continued fraction of positive terms keeps its precision however stiff the ladder.
+        s, exact = np.geomspace(1e3, 1e9, 13), 0.0
+        for resistance, inductance, capacitance, esr, esl in stages:
+            shunt = 1 / (s * capacitance) + esr + s * esl
+            exact = 1 / (1 / (exact + resistance + s * inductance) + 1 / shunt)
+        moving = (model.shape * s[:, None] / (s[:, None] - model.poles) @ model.gain).real
+        reduced = (model.static + moving).ravel() * model.basis.item()
+        assert (abs(reduced - exact) / (1 + 1e-8 * s) <= model.error + 1e-5 * exact).all()

@@ -5,12 +5,13 @@ import pytest
 from circuits import exact_response, random_mesh, random_program
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from pdn.load.drive import Drive
 from pdn.load.program import RUN, Activity, Burst, Load
 from pdn.solver.march import March
-from pdn.solver.modes import Excitation
-from pdn.solver.reduce import reduce
+from pdn.solver.modes import Excitation, Modes, worst_response
+from pdn.solver.reduce import reduce, reduce_for
 from pdn.solver.search import Search
 from pdn.solver.solves import phasors
 from pdn.solver.system import DROOP, System
@@ -50,7 +51,9 @@ def every_instant(march, start, stop, count):
 def test_the_reduced_model_matches_matrix_exponentials_within_its_error(options):
     system, march = marched(3, random_program(3, channels=2, tokens=2, layers=1, **options), side=5)
     time = np.linspace(0, march.drive.duration, 41)
-    exact = exact_response(system.circuit, system.inputs, system.probes, *march.drive.points(), time)
+    exact = exact_response(
+        system.circuit, system.inputs, system.probes, *march.drive.points(), time
+    )
     assert abs(march.model.volts(*march.at(time)) - exact).max() <= march.model.error <= 7e-5
 
 
@@ -84,7 +87,9 @@ def test_the_search_agrees_with_expanding_every_edge(options, seed):
         assert missed.max() <= TOLERANCE
         assert missed.min() >= -2 * unsampled
     volts, node, time = found.peak(DROOP)
-    assert march.model.volts(*march.at(np.array([time])))[0, node] == pytest.approx(volts, abs=TOLERANCE / 3)
+    assert march.model.volts(*march.at(np.array([time])))[0, node] == pytest.approx(
+        volts, abs=TOLERANCE / 3
+    )
 
 
 def request(odd_length=1e-9, odd_current=4.0):
@@ -109,3 +114,40 @@ def test_one_bad_edge_in_token_400_is_found(odd, jitter):
     expected = every_instant(march, start, start + 5e-8, 5000)[1].max()
     assert volts == pytest.approx(expected, abs=TOLERANCE)
     assert search.walked < (march.drive.load.edges / 2 if jitter else 100)
+
+
+@pytest.mark.parametrize(
+    "options", [{"variation": 0.05}, {"skew": 4e-9}, {"skew": 6e-8, "variation": 0.02}], ids=str
+)
+def test_many_clusters_match_matrix_exponentials_within_the_error(options):
+    circuit, _, probes = random_mesh(7, 6)
+    clusters = np.arange(14) // 2
+    inputs = sparse.csc_array(
+        (np.full(14, 0.3), (probes[:28:2], np.arange(14))), (circuit.unknowns, 14)
+    )
+    load = random_program(7, channels=2, tokens=1, layers=1, **options)
+    drive = Drive(load, np.arange(14) % 2, clusters)
+    march = March(reduce_for(System(circuit, inputs, probes), drive, 3e-4).model, drive)
+    time = np.linspace(0, drive.duration, 61)
+    exact = exact_response(circuit, inputs, probes, *drive.points(), time)
+    assert abs(march.model.volts(*march.at(time)) - exact).max() <= march.model.error <= 3e-4
+    found = Search(march, TOLERANCE).envelope(time[[0, -1]]).by_bin[0]
+    volts = every_instant(march, 0, drive.duration, 6000)[1]
+    assert (np.array([volts.max(axis=0), -volts.min(axis=0)]) - found).max() <= TOLERANCE
+
+
+@pytest.mark.parametrize("spacing", [0.0, 5e-8])
+@pytest.mark.parametrize("lag", [2e-10, 3e-9, 4e-7])
+def test_the_bound_covers_the_worst_edge_of_delayed_ports(lag, spacing):
+    rng = np.random.default_rng(1)
+    upper = 1e9 * (-rng.uniform(0.05, 0.5, 4) + 1j * rng.uniform(0.2, 3, 4))
+    gain, shape = (rng.normal(size=(4, n, 2)) @ [1, 1j] for n in (6, 3))
+    both = [np.stack([v, v.conj()], 1).reshape(8, -1) for v in (upper, gain, shape)]
+    modes, ramp, delay = Modes(both[0][:, 0], both[1], both[2].T), 1e-9, np.linspace(0, lag, 6)
+    alone = Excitation.of(np.zeros(6), np.ones(6), np.full(6, 1 / ramp), 1.0, spacing)
+    load = alone._replace(amplitude=np.zeros(6), shared=alone.amplitude[None], delay=delay)
+    since = (np.linspace(0, lag + 2e-8, 20_000)[:, None] - delay).clip(0)[:, None]
+    poles, ramped = modes.poles[:, None], np.minimum(since, ramp)
+    state = np.expm1(poles * ramped) / (poles * ramp) * np.exp(poles * (since - ramped))
+    peak = abs((state * modes.gain).sum(axis=2) @ modes.shape.T).max()
+    assert peak <= worst_response(modes, np.eye(3), load) <= 100 * peak

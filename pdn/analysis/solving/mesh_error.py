@@ -45,7 +45,9 @@ def mesh_error(solved: Solved, load: Load, other: Solved | None, refined: float 
         return unseen
     alike, engine, problem = solved, solved.engine, solved.problem
     if (nominal := load.nominal()) is not load:
-        if isinstance(engine, ReducedEngine) and not isinstance(problem.drive, CorrectedDrive):
+        # A model made for skewed clusters need not hold when they move together.
+        covered = not load.skew and not isinstance(problem.drive, CorrectedDrive)
+        if isinstance(engine, ReducedEngine) and covered:
             problem = replace(problem, drive=replace(problem.drive, load=nominal))
             alike = Solved.of(
                 problem, engine.tolerance, "reduced", reducer=lambda *_: engine.reduction
