@@ -24,6 +24,7 @@ from pdn.solver.system import System
 
 MAX_ORDER = 4000
 LEAST_HORIZON = 1.0  # s that a model must hold for: the circuit rings on after a short load
+_TOO_WIDE = "the circuit's values span too wide a range to solve; check their units"
 _KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.4, 0.2, 0.39, 0.01  # shares of the allowed error
 
 
@@ -45,9 +46,7 @@ class Model:
     @classmethod
     def of(cls, modes: Modes, static: Floats, basis: Floats, error: float) -> "Model":
         if not all(np.isfinite(values).all() for values in (*modes, static, basis, error)):
-            raise InputError(
-                "the circuit's values span too wide a range to solve; check their units"
-            )
+            raise InputError(_TOO_WIDE)
         upper = np.argsort(-modes.poles.real)
         upper = upper[modes.poles.imag[upper] >= 0]
         gain = modes.gain * np.where(modes.poles.imag > 0, 2, 1)[:, None]
@@ -105,8 +104,8 @@ def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
     """Grow a Krylov model to `tolerance` volts, then drop the shapes and modes that add nothing."""
     krylov = Krylov(system, load.smoothing / 100, load.duration)
     projection, modes, vectors, error = _converge(krylov, load, _KRYLOV * tolerance)
-    error += _ROUNDING * tolerance
     outputs, static = krylov.outputs, krylov.dc.voltage[system.probes]
+    error += _rounding(modes, outputs, load, tolerance)
     whole = modes._replace(shape=np.vstack([modes.shape, vectors]))
     fine = Model.of(whole, np.zeros((len(whole.shape), static.shape[1])), np.empty((0, 0)), error)
     signals = modes._replace(shape=krylov.watched @ modes.shape)
@@ -150,6 +149,16 @@ def _converge(
         f"the reduced model is over the limit of {MAX_ORDER} states and still outside the"
         " tolerance; raise the tolerance, or use fewer independent channels or slower edges"
     )
+
+
+def _rounding(modes: Modes, outputs: Floats, load: Excitation, tolerance: float) -> float:
+    """Allow for a slow mode under a fast ramp, which is a small difference of large numbers."""
+    slew = abs(load.at(0)).sum(axis=1) / load.smoothing
+    reach = abs(outputs[:: len(outputs) // 16 + 1] @ modes.shape).max(axis=0)
+    lost = 1e-15 * float(reach @ (abs(modes.gain) @ slew / abs(modes.poles)))
+    if lost > max(tolerance / 4, 1e-6):
+        raise InputError(_TOO_WIDE)
+    return max(lost, _ROUNDING * tolerance)
 
 
 def _responses(modes: Modes, vectors: Complexes, load: Excitation, rate: float) -> Floats:

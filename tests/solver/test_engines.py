@@ -3,6 +3,7 @@ import pytest
 from circuits import exact_response, random_mesh, random_program
 
 from pdn.analysis.solving.problem import Problem
+from pdn.errors import InputError
 from pdn.hardware.spec import Board
 from pdn.load.drive import Drive
 from pdn.load.program import Load
@@ -84,3 +85,10 @@ def test_a_stiff_passive_ladder_is_never_called_unstable():
         moving = (model.shape * s[:, None] / (s[:, None] - model.poles) @ model.gain).real
         reduced = (model.static + moving).ravel() * model.basis.item()
         assert (abs(reduced - exact) / (1 + 1e-8 * s) <= model.error + 1e-5 * exact).all()
+
+
+def test_values_too_far_apart_for_rounding_are_refused():
+    network = ladder((5e6, 1.7e-8, 3e-5, 5e-4, 3e-10), (1e-2, 1e-10, 3e-8, 5e-3, 0.0))
+    problem = Problem.of(network, Load.from_points([0, 1e-9, 5e-6], [0, 1, 1]))
+    with pytest.raises(InputError, match="too wide a range"):
+        start_engine(problem.system, problem.drive, TOLERANCE)
