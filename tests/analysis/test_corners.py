@@ -51,6 +51,11 @@ def test_standard_corners_move_each_part_by_its_tolerance(cache):
     assert not list(cache.rglob("*.json"))
 
 
+def test_it_runs_without_a_writable_cache(cache):
+    cache.write_text("not a folder")
+    assert pdn.corners(LADDER, STEP).worst.name == "weak"
+
+
 def test_a_stated_tolerance_counts_once():
     shunt = "board.stage.0.shunt"
     result = pdn.corners(LADDER, STEP, settings={f"{shunt}.derating.tolerance": "5%"})

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import joblib
@@ -87,9 +88,9 @@ def corners(
         small = matrix.is_small()
     picture_format(plot)
     check_outputs((output, plot), read)
-    shelf = Shelf.at(keep or user_cache_path("pdn") / "cases")
 
     with ExitStack() as stack:
+        shelf = Shelf.at(keep) if keep else _usual_shelf(stack)
         count = min(jobs or (1 if small else joblib.cpu_count()), len(matrix.cells))
         workers = stack.enter_context(cluster(scheduler)) if scheduler else Cores(count)
         advance = stack.enter_context(progress("Solving cases", len(matrix.cells)))
@@ -101,6 +102,14 @@ def corners(
         for key in matrix.keys.values():
             shelf.remove(key)
     return result
+
+
+def _usual_shelf(stack: ExitStack) -> Shelf:
+    """With no writable cache, as in a container, the run goes ahead but cannot be resumed."""
+    try:
+        return Shelf.at(user_cache_path("pdn") / "cases")
+    except InputError:
+        return Shelf.at(stack.enter_context(TemporaryDirectory()))
 
 
 class _Built(NamedTuple):
