@@ -42,7 +42,7 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
             ax.loglog(result.frequency, magnitude[:, one, other], line, label=f" {name}")
     if result.target:
         target = result.target_at(result.frequency)
-        ax.loglog(result.frequency, target, "--", color=style.LIMIT, label=" target")
+        ax.loglog(result.frequency, target, "--", color=style.LIMIT, label=" target", zorder=1)
     labelled: list[float] = []
     for peak in (result.peaks[number] for number in _highest(result)):
         ax.plot(peak.frequency, peak.impedance, "o", color="black", markersize=3)
@@ -51,7 +51,7 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
             text = f"{format_quantity(peak.frequency, 'Hz')}\nQ {peak.q:.2g}"
             place = peak.frequency, peak.impedance
             label = ax.annotate(text, place, (0, 5), textcoords="offset points", ha="center")
-            label.set(size="small", bbox={"fc": "white", "lw": 0, "pad": 0.5})
+            label.set(size="small", zorder=1.5, bbox={"fc": "white", "lw": 0, "pad": 0.5})
     ax.margins(x=0, y=0.18)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], magnitude.diagonal(0, 1, 2).min() / 100))
     _legend(ax)
