@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from pdn.text import columns, printable
+from pdn.text import printable
 
 # A sentence, a list of lines that belong together, or a table with its headings first.
 Section: TypeAlias = str | Sequence[str] | Sequence[Sequence[str]]
@@ -19,7 +19,7 @@ class Displayed:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        texts = (_lines(s) or columns(s) for s in self.sections() if s)
+        texts = (_lines(s) or _columns(s) for s in self.sections() if s)
         return "\n\n".join("\n".join(map(printable, lines)) for lines in texts)
 
     def _repr_html_(self) -> str:
@@ -58,11 +58,24 @@ def _lines(section: Section) -> list[str]:
     return [section] if isinstance(section, str) else [s for s in section if isinstance(s, str)]
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    wordy = [
-        any(len(cell) > _LONG_CELL for cell in column) for column in zip(*rows[1:], strict=True)
+def _sides(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names and words go to the left, and figures to the right."""
+    wordy = (any(len(cell) > _LONG_CELL for cell in cells) for _, *cells in zip(*rows, strict=True))
+    return ["left" if words or not n else "right" for n, words in enumerate(wordy)]
+
+
+def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    pads = [str.ljust if side == "left" else str.rjust for side in _sides(rows)]
+    return [
+        "   ".join(pad(c, w) for pad, c, w in zip(pads, row, widths, strict=True)).rstrip()
+        for row in cells
     ]
-    sides = ["left", *("left" if words else "right" for words in wordy[1:] or rows[0][1:])]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    sides = _sides(rows)
 
     def row(cells: Sequence[str], tag: str) -> str:
         aligned = zip(sides, map(_escaped, cells), strict=True)
