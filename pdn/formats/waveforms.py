@@ -86,8 +86,10 @@ def table_samples(table: Table, reading: Reading) -> Samples:
         notes.append(_TELEMETRY)
     elif clock is not None and not table.units[clock] and (np.diff(time) > _SLOW).all():
         notes.append("the times have no unit, so they are seconds, and all over 10 us apart")
+    if len(channels) == 1 and channels != (TOTAL,) and not table.units[columns[0]]:
+        notes.append(f"the column {channels[0]!r} has no unit, so it is read in {unit}")
     if values.max() <= 0 > values.min():
-        notes.append("the load only gives current back; to reverse it, set recording.scale to -1")
+        notes.append("the load only gives current back; to reverse it, negate recording.scale")
     return Samples(time, values, channels, "W" if unit == "W" else "A", telemetry, tuple(notes))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdn.arrays import Floats
-from pdn.display import Displayed, Section
+from pdn.display import Displayed, Section, noted
 from pdn.formats.waveforms import write_waveform
 from pdn.load import compose
 from pdn.load.program import Load
@@ -155,7 +155,7 @@ class Waveform(Displayed):
         return f"Waveform({self.name!r}, {duration}, {self.load.edges:,} edges)"
 
     def sections(self) -> list[Section]:
-        return [[(self.name, ""), *self._rows()], [f"note: {note}" for note in self.notes]]
+        return [[(self.name, ""), *self._rows()], noted(self.notes)]
 
     def _rows(self) -> list[tuple[str, str]]:
         figures = self.summary()

@@ -110,9 +110,10 @@ def test_refusals_name_the_fix(tmp_path, name, text, message):
         recorded(tmp_path / name, text)
 
 
-def test_slow_bare_times_and_a_reversed_current_are_pointed_out(tmp_path):
+def test_doubtful_units_and_a_reversed_current_are_pointed_out(tmp_path):
     seconds, reverse = recorded(tmp_path / "w.csv", "time,current\n0,0\n100,-5\n").notes
     assert "seconds" in seconds and "recording.scale" in reverse
+    assert "read in A" in recorded(tmp_path / "w.csv", "time,temp\n0,25\n1e-9,26\n").notes[0]
     assert not recorded(tmp_path / "w.csv", "time (s),current\n0,-1\n100,5\n").notes
 
 
