@@ -42,7 +42,7 @@ def plot_corners(result: "Corners", ax: Axes | None = None) -> Axes:
     )
     ax.set_title(title, loc="left")
     style.engineering(ax.xaxis, "Margin", "V")
-    _legend(ax)
+    style.legend_beside(ax)
     return ax
 
 
@@ -55,7 +55,7 @@ def plot_slopes(result: "Sensitivity", ax: Axes | None = None) -> Axes:
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_title(f"Sensitivity of {_label(result.board)}", loc="left")
     style.engineering(ax.xaxis, "Change in the worst value for 10% more", "V")
-    _legend(ax)
+    style.legend_beside(ax)
     return ax
 
 
@@ -71,7 +71,7 @@ def plot_edges(result: "Sensitivity", ax: Axes | None = None) -> Axes:
     style.engineering(ax.xaxis, "Edge time", "s")
     ax.tick_params("x", which="minor", labelbottom=False)
     style.engineering(ax.yaxis, "Margin", "V")
-    _legend(ax)
+    style.legend_beside(ax)
     return ax
 
 
@@ -95,7 +95,7 @@ def plot_fix(result: "Fix", ax: Axes | None = None) -> Axes:
         ax.set_xlabel("Cost of the added capacitors (the board file's currency)")
     ax.set_title(f"Changes tried on {_label(result.board)}", loc="left")
     style.engineering(ax.yaxis, "Margin less errors", "V")
-    _legend(ax)
+    style.legend_beside(ax)
     return ax
 
 
@@ -107,7 +107,3 @@ def _rows(ax: Axes, labels: list[str]) -> None:
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.locator_params("x", nbins=6)
-
-
-def _legend(ax: Axes) -> None:
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

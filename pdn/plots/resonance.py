@@ -54,7 +54,7 @@ def plot_impedance(result: "Impedance", ax: Axes | None = None) -> Axes:
             label.set(size="small", zorder=1.5, bbox={"fc": "white", "lw": 0, "pad": 0.5})
     ax.margins(x=0, y=0.18)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], magnitude.diagonal(0, 1, 2).min() / 100))
-    _legend(ax)
+    style.legend_beside(ax)
     ax.set_title(style.literal(f"Impedance of {result.board}"), loc="left")
     style.engineering(ax.xaxis, "Frequency", "Hz")
     style.engineering(ax.yaxis, "Impedance", _OHM)
@@ -96,14 +96,9 @@ def plot_sweep(result: "Sweep", ax: Axes | None = None) -> Axes:
     ax.plot(rate, droop, color=style.DROOP, label="droop")
     ax.plot(rate, overshoot, color=style.OVERSHOOT, label="overshoot")
     ax.axhline(0, color=_GREY, linewidth=0.6)
-    # A limit far above a test load's droop would flatten the curves.
-    near = result.max_droop < 4 * droop.max() and not result.limit_load_line
-    for limit, colour in ((result.max_droop, style.DROOP), (result.max_overshoot, style.OVERSHOOT)):
-        if near:
-            same = result.max_droop == result.max_overshoot
-            ax.axhline(limit, color=style.LIMIT if same else colour, linestyle="--", label="limit")
+    _limit_lines(result, droop.max(), ax)
     _shade(result, ax)
-    _legend(ax)
+    style.legend_beside(ax)
     ax.set_title(style.literal(f"{result.board} under {result.load}"), loc="left")
     style.engineering(ax.yaxis, "Worst over the die", "V")
     _rate_axis(result, ax)
@@ -154,18 +149,15 @@ def worst_case_overview(result: "WorstCase", figure: Figure) -> None:
 def plot_bounds(result: "WorstCase", ax: Axes | None = None) -> Axes:
     ax, places = style.axes(ax), np.arange(len(result.figures))
     for side, shift, colour in (("droop", -0.2, style.DROOP), ("overshoot", 0.2, style.OVERSHOOT)):
-        volts, limit = [getattr(f, side) for f in result.figures], getattr(result, f"max_{side}")
+        volts = [getattr(f, side) for f in result.figures]
         bars = ax.bar(places + shift, volts, 0.4, color=colour, label=side)
         labels = [format_quantity(round(v, 12), "V") for v in volts]
         ax.bar_label(bars, labels, padding=2, size="small", bbox={"fc": "white", "lw": 0, "pad": 0})
-        if limit < 4 * result.droop and not result.limit_load_line:
-            same = result.max_droop == result.max_overshoot
-            line = style.LIMIT if same else colour
-            ax.axhline(limit, color=line, linestyle="--", label="limit", zorder=0)
+    _limit_lines(result, result.droop, ax)
     ax.set_xticks(places, [f.load for f in result.figures])
     ax.use_sticky_edges = False
     ax.margins(y=0.15)
-    _legend(ax)
+    style.legend_beside(ax)
     doubt = "; no bound, as the regulator meets a limit" * (not result.linear)
     ax.set_title(style.literal(f"Worst case on {result.board}{doubt}"), loc="left")
     style.engineering(ax.yaxis, "Worst over the die", "V")
@@ -227,7 +219,10 @@ def _rate_axis(result: "Sweep", ax: Axes) -> None:
     ax.xaxis.set_minor_formatter(EngFormatter("Hz") if high < 10 * low else NullFormatter())
 
 
-def _legend(ax: Axes) -> None:
-    """Name each kind of thing once, beside the axes."""
-    entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-    ax.legend(entries.values(), entries, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+def _limit_lines(result: "Sweep | WorstCase", droop: float, ax: Axes) -> None:
+    """Draw the limits, unless they move with the load or would flatten a test load's droop."""
+    if result.limit_load_line or result.max_droop >= 4 * droop:
+        return
+    for limit, colour in (result.max_droop, style.DROOP), (result.max_overshoot, style.OVERSHOOT):
+        colour = style.LIMIT if result.max_droop == result.max_overshoot else colour
+        ax.axhline(limit, color=colour, linestyle="--", label="limit", zorder=0.9)

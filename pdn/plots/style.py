@@ -57,6 +57,12 @@ def legend_above(ax: Axes) -> None:
     ax.legend(frameon=False, ncols=4, fontsize="small", columnspacing=1, **place)
 
 
+def legend_beside(ax: Axes) -> None:
+    """Name each kind of thing once, beside the axes."""
+    entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    ax.legend(entries.values(), entries, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
 def literal(text: str) -> str:
     """Keep a user's name from being read as matplotlib's maths markup."""
     return printable(text).replace("$", r"\$")
