@@ -5,6 +5,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -130,7 +131,11 @@ def test_every_preset_copies_out_and_is_never_overwritten(cli, monkeypatch, tmp_
 def test_ctrl_c_stops_a_long_solve_and_leaves_no_file(tmp_path):
     long = "--set=workload.jitter=0.05", "--set=workload.output_tokens=50000", "-o", "run.h5"
     command = [sys.executable, "-m", "pdn", *JOB, *long]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+    # A shell's background job ignores Ctrl-C, and so would its children.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, preexec_fn=heed
+    ) as process:
         seen = b""
         while b"Solving" not in seen and process.poll() is None:
             seen += process.stderr.read1()
