@@ -19,5 +19,5 @@ def plot_errors(errors: Floats, names: tuple[str, ...], ax: Axes | None) -> Axes
     ax.set(xlabel="Measurement", ylabel="Error of the prediction")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend()
+    style.legend_above(ax)
     return ax

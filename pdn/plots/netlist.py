@@ -27,5 +27,5 @@ def plot_table(table: "Table", names: list[str], unit: str, ax: Axes | None) -> 
         ax.set(xscale="log", yscale="log" if positive else "linear")
     style.engineering(ax.xaxis, table.axis_name.title(), "Hz" if table.analysis == "ac" else "s")
     style.engineering(ax.yaxis, _LABELS[unit], unit)
-    ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    style.legend_beside(ax)
     return ax

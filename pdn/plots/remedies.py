@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 
 from pdn.plots import style
 from pdn.units import format_quantity
@@ -69,6 +69,7 @@ def plot_edges(result: "Sensitivity", ax: Axes | None = None) -> Axes:
         label = f"safe from {format_quantity(fastest, 's')}"
         ax.axvspan(fastest, times[-1], color=style.COLOURS[2], alpha=0.15, label=label)
     style.engineering(ax.xaxis, "Edge time", "s")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if times[-1] < 100 * times[0] else (1,)))
     ax.tick_params("x", which="minor", labelbottom=False)
     style.engineering(ax.yaxis, "Margin", "V")
     style.legend_beside(ax)
