@@ -1,6 +1,7 @@
 """Solves one cadence at many rates, adding rates wherever a peak could hide between them."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from pdn.analysis.resonance.linear import Linear
 from pdn.analysis.resonance.sweep_result import Point
 from pdn.analysis.solving.regulation import always_linear, rough_model, within_limits
 from pdn.arrays import Complexes, Floats
+from pdn.background import Background
 from pdn.load.program import Load
 from pdn.solver.periodic import Periodic
 from pdn.solver.response import quality
@@ -31,9 +33,10 @@ class Crossing(NamedTuple):
 
 
 class Scanner:
-    """Steady states on one model. Not for sharing between threads."""
+    """Steady states on one model, with the same pulses in isolation on the second core."""
 
-    def __init__(self, linear: Linear, low: Floats, high: Floats) -> None:
+    def __init__(self, linear: Linear, low: Floats, high: Floats, background: Background) -> None:
+        self._background = background
         self.linear, self.model, problem = linear, linear.models[0], linear.problem
         self._dies = [Periodic(model, linear.tolerance) for model in linear.models]
         self._alone, self._loop = Periodic(self.model, linear.tolerance), None
@@ -54,8 +57,10 @@ class Scanner:
         points: dict[float, Point] = {}
 
         def solve(wanted: Iterable[float], share: float) -> None:
-            for rate in (new := sorted(set(wanted) - set(points))):
-                points[rate] = self.point(cadence, rate)
+            new = sorted(set(wanted) - set(points))
+            alone = [self._background.start(self._isolated, cadence, rate) for rate in new]
+            for rate, isolated in zip(new, alone, strict=True):
+                points[rate] = self._point(cadence, rate, isolated)
                 advance(share / len(new))
 
         crossings = self._crossings(cadence, rates)
@@ -68,22 +73,6 @@ class Scanner:
         for _ in range(_ROUNDS):
             solve(self._doubtful([points[rate] for rate in sorted(points)]), 0.1 / _ROUNDS)
         return [points[rate] for rate in sorted(points)], len(crossings) <= MAX_CROSSINGS
-
-    def point(self, cadence: Cadence, rate: float) -> Point:
-        problem = self.linear.problem
-        drive = replace(problem.drive, load=cadence.at(rate))
-        steady = [die.steady(drive) for die in self._dies]
-        rest = _SETTLED / (-self.model.poles.real).min(initial=np.inf)
-        alone = self._alone.once(replace(drive, load=in_isolation(drive.load, rest)))
-        # A swing too small to resolve has no meaningful ratio.
-        swing, reference = (max(v.sum(), self.linear.resolution) for v in (steady[0], alone))
-        linear = True
-        if self._loop and (control := problem.network.regulator):
-            error = self._loop.model.error + self._loop.tolerance
-            linear = within_limits(control, self._loop.steady(drive) + error)
-        figures = self.linear.figures(steady)
-        reachable = rate <= (cadence.roofline or np.inf) * (1 + 1e-9)
-        return Point(rate, *figures, float(swing / reference), reachable, linear)
 
     def crossing(self, cadence: Cadence, rate: float) -> Crossing | None:
         """Name the harmonic and the resonance that add the most at a rate, if any adds."""
@@ -102,6 +91,26 @@ class Scanner:
     def ringing(self, load: Load) -> Complexes:
         """Return the poles that one edge of a load rings by more than the resolution."""
         return np.asarray(self._poles[self._strength(load) > self.linear.resolution])
+
+    def _isolated(self, cadence: Cadence, rate: float) -> Floats:
+        rest = _SETTLED / (-self.model.poles.real).min(initial=np.inf)
+        load = in_isolation(cadence.at(rate), rest)
+        return self._alone.once(replace(self.linear.problem.drive, load=load))
+
+    def _point(self, cadence: Cadence, rate: float, isolated: Future[Floats]) -> Point:
+        problem = self.linear.problem
+        drive = replace(problem.drive, load=cadence.at(rate))
+        steady = [die.steady(drive) for die in self._dies]
+        alone = isolated.result()
+        # A swing too small to resolve has no meaningful ratio.
+        swing, reference = (max(v.sum(), self.linear.resolution) for v in (steady[0], alone))
+        linear = True
+        if self._loop and (control := problem.network.regulator):
+            error = self._loop.model.error + self._loop.tolerance
+            linear = within_limits(control, self._loop.steady(drive) + error)
+        figures = self.linear.figures(steady)
+        reachable = rate <= (cadence.roofline or np.inf) * (1 + 1e-9)
+        return Point(rate, *figures, float(swing / reference), reachable, linear)
 
     def _parts(self, frequency: float) -> tuple[str, str]:
         """Name the capacitance and the inductance that hold the most energy at a frequency."""

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pdn.analysis.common import options
 from pdn.analysis.common.inputs import Design, open_either
@@ -24,6 +23,7 @@ from pdn.analysis.resonance.scan import MAX_CROSSINGS, Scanner
 from pdn.analysis.resonance.sweep_result import AGAINST, RESONANT, Band, Cause, Point, Sweep
 from pdn.analysis.solving.problem import Problem
 from pdn.arrays import Floats
+from pdn.background import Background, second_core
 from pdn.errors import InputError
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
@@ -97,8 +97,8 @@ def sweep(
     problem = Problem.of(network, cadences[0].at(rates[0]))
 
     lines, notes = list[list[Point]](), [*opened.notes, *problem.notes, *_assumed(spec, tokens)]
-    with threadpool_limits(1, "blas"), progress("Sweeping", len(rows)) as advance:
-        scanner = _scanner(problem, cadences, rates, tolerance)
+    with second_core() as background, progress("Sweeping", len(rows)) as advance:
+        scanner = _scanner(problem, cadences, rates, tolerance, background)
         for row, cadence in zip(rows, cadences, strict=True):
             line, whole = scanner.scan(cadence, rates, advance)
             labels: dict[str, Any] = {against: row[against]} if against else {}
@@ -208,13 +208,19 @@ def _assumed(spec: Workload | None, tokens: bool) -> list[str]:
     return notes
 
 
-def _scanner(problem: Problem, cadences: list[Cadence], rates: Floats, tolerance: float) -> Scanner:
+def _scanner(
+    problem: Problem,
+    cadences: list[Cadence],
+    rates: Floats,
+    tolerance: float,
+    background: Background,
+) -> Scanner:
     """Build one model for every load. Their limits are widest at the ends of the sweep."""
     drives = [replace(problem.drive, load=c.at(rate)) for c in cadences for rate in rates[[0, -1]]]
     low, high, slew = np.array([drive.limits for drive in drives]).swapaxes(0, 1)
     limits = low.min(axis=0), high.max(axis=0), slew.max(axis=0)
     linear = Linear.of(problem, limits, min(drive.spacing for drive in drives), tolerance)
-    return Scanner(linear, *limits[:2])
+    return Scanner(linear, *limits[:2], background)
 
 
 def _bands(scanner: Scanner, cadence: Cadence, line: list[Point], error: float) -> list[Band]:
