@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pdn.arrays import Floats
-from pdn.plots.style import COLOURS, axes
+from pdn.plots.style import COLOURS, axes, legend_above
 
 
 def plot_errors(errors: Floats, names: tuple[str, ...], ax: Axes | None) -> Axes:
@@ -19,5 +19,5 @@ def plot_errors(errors: Floats, names: tuple[str, ...], ax: Axes | None) -> Axes
     ax.set(xlabel="Measurement", ylabel="Error of the prediction")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    style.legend_above(ax)
+    legend_above(ax)
     return ax
