@@ -8,7 +8,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/pdn signoff gpu-700w llama3-70b-chat -o run.h5 --plot run.png
 
 test: lint
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 validate: $(VENV)/.runtime
 	$(BIN)/python -m validation
