@@ -1,12 +1,11 @@
 """What moves a design's worst droop and overshoot, and the fastest edge that it can take."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pdn.analysis.common.inputs import open_design
 from pdn.analysis.common.tabulated import Tabulated
@@ -16,6 +15,7 @@ from pdn.analysis.remedies.threshold import least_safe, slowest_edge
 from pdn.analysis.solving.mesh_error import other_mesh
 from pdn.analysis.solving.rig import Rig
 from pdn.analysis.solving.verdict import Verdict
+from pdn.background import second_core
 from pdn.display import Section, noted
 from pdn.hardware.spec import Board
 from pdn.inference.spec import Workload
@@ -149,12 +149,13 @@ def sensitivity(
     board, workload, waveform = design.board, design.workload, design.waveform
     rig = Rig(design.network, other_mesh(design.built))
     total = len(design_keys(board, workload)) + 4
-    with threadpool_limits(1, "blas"), progress("Solving changes", total) as advance:
+    with second_core() as background, progress("Solving changes", total) as advance:
         judged = rig.judge(waveform.load, replay=True)
         excerpt = Excerpt.of(rig, waveform.load, judged.solved, rig.tolerance / 2)
         advance(1)
+        scanned = background.start(_scan, rig, workload, excerpt, background.check)
         ranked = slopes(board, workload, excerpt, judged.solved, advance)
-        fastest, edges = _scan(rig, workload, excerpt) if workload.edge_time else (None, ())
+        fastest, edges = scanned.result()
     droop, overshoot = judged.solved.extremes.tolist()
     result = Sensitivity(
         *(board.name, workload.name, judged.verdict, droop, overshoot, tuple(ranked)),
@@ -167,15 +168,19 @@ def sensitivity(
     return result
 
 
-def _scan(rig: Rig, workload: Workload, excerpt: Excerpt) -> tuple[float | None, tuple[Edge, ...]]:
+def _scan(
+    rig: Rig, workload: Workload, excerpt: Excerpt, check: Callable[[], None]
+) -> tuple[float | None, tuple[Edge, ...]]:
     """Find the fastest safe edge on the excerpt, and confirm it on the whole load."""
     stated, voltage, tried = workload.edge_time, rig.network.voltage, {}
-    assert stated
+    if not stated:
+        return None, ()
 
     def load_at(edge_time: float) -> Load:
         return workload.changed({"edge_time": edge_time}).load(voltage)
 
     def passes(edge_time: float) -> bool:
+        check()
         found = rig.judge(excerpt.cut(load_at(edge_time)))
         tried[edge_time] = Edge(edge_time, found.verdict, *found.solved.margins.tolist())
         return found.verdict == "pass"
@@ -184,5 +189,5 @@ def _scan(rig: Rig, workload: Workload, excerpt: Excerpt) -> tuple[float | None,
     fastest = least_safe(passes, stated, least, slowest_edge(load_at(stated), stated))
     if fastest and excerpt.places and (whole := rig.judge(load_at(fastest))).verdict != "pass":
         more = Excerpt.of(rig, load_at(fastest), whole.solved, np.inf).places - excerpt.places
-        return _scan(rig, workload, Excerpt(excerpt.places | more) if more else Excerpt())
+        return _scan(rig, workload, Excerpt(excerpt.places | more) if more else Excerpt(), check)
     return fastest, tuple(edge for _, edge in sorted(tried.items()))
