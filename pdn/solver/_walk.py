@@ -24,8 +24,8 @@ LEVELS = 112
 
 class Walk(NamedTuple):
     tolerance: float  # V
-    static: Floats  # (delay groups, waveforms, rank)
-    all_static: Floats  # (waveforms, rank), summed over the groups
+    ramping: Floats  # (delay groups, waveforms, 2 rank): V/s, then the modes' V, for one A/s
+    static: Floats  # (waveforms, rank)
     shape: Floats  # (2 modes, rank)
     inverse_pole: Floats  # (2 modes,)
     reach: Floats  # (modes,): each mode's largest voltage at any node, for a state of one
@@ -40,8 +40,9 @@ class Walk(NamedTuple):
     mark: Floats  # (LEVELS + 2, 2): their times and slacks
     span: Floats  # (pieces of an edge,): the length for which `span_decay` holds
     span_decay: Floats  # (pieces of an edge, 2 modes)
-    modal: Floats  # (7, 2 modes), scratch
-    spatial: Floats  # (4, rank), scratch
+    modal: Floats  # (9, 2 modes), scratch
+    spatial: Floats  # (3, rank), scratch
+    slope: Floats  # (2 rank,): the sum of `ramping` over the ramps under way
 
 
 @routine
@@ -49,10 +50,15 @@ def _slack(
     walk: Walk, seen: Extremes, phase: int, free: Floats, t: float, time: float, enough: float
 ) -> float:
     """Return the slack at `t` seconds into a piece of an edge, with modes `free`."""
-    base, rate, point = walk.spatial[0], walk.spatial[1], walk.spatial[2]
+    base, point = walk.spatial[0], walk.spatial[2]
     for r in range(point.size):
-        point[r] = base[r] + rate[r] * t
-    _add_modes(walk, free, 1.0, point)
+        point[r] = base[r] + walk.slope[r] * t + walk.slope[point.size + r]
+    modes = free.size // 2
+    for m in range(modes):
+        real, imaginary = free[m], free[modes + m]
+        if (abs(real) + abs(imaginary)) * walk.reach[m] * modes > 0.1 * walk.left_out:
+            for r in range(point.size):
+                point[r] += real * walk.shape[m, r] + imaginary * walk.shape[modes + m, r]
     # The basis must cover any load within the limits, but the one in hand needs little of it.
     used, tail = point.size, 0.0
     while used > RANK_STEP:
@@ -67,13 +73,23 @@ def _slack(
 
 
 @inlined
-def _add_modes(walk: Walk, state: Floats, sign: float, point: Floats) -> None:
-    modes = state.size // 2
+def _level(gap: float) -> int:
+    return min(max(math.frexp(gap * (1 - 1e-9))[1] - FINEST, 0), LEVELS - 1)
+
+
+@inlined
+def _moves(walk: Walk, free: Floats, ending: Floats, span: float) -> tuple[float, float]:
+    """Bound how far a piece ends from the instant last looked at, and how far it bends."""
+    modes, level, moved, bend = walk.reach.size, _level(span), 0.0, 0.0
+    state, static, base = walk.modal[8], walk.spatial[1], walk.spatial[0]
     for m in range(modes):
-        real, imaginary = sign * state[m], sign * state[modes + m]
-        if (abs(real) + abs(imaginary)) * walk.reach[m] * modes > 0.05 * walk.left_out:
-            for r in range(point.size):
-                point[r] += real * walk.shape[m, r] + imaginary * walk.shape[modes + m, r]
+        real, imaginary = ending[m] - state[m], ending[modes + m] - state[modes + m]
+        moved += walk.reach[m] * math.sqrt(real * real + imaginary * imaginary)
+        size = walk.reach[m] * math.sqrt(free[m] ** 2 + free[modes + m] ** 2)
+        bend += size * (walk.bow[level, m] + walk.stray[level, m])
+    for r in range(base.size):
+        moved += walk.pattern_reach[r] * abs(base[r] + walk.slope[r] * span - static[r])
+    return moved, bend
 
 
 @routine
@@ -87,7 +103,7 @@ def _bisect(
     """
     modes, free, mark = model.pole.size, walk.free, walk.mark
     size, allowed = walk.modal[0], walk.tolerance * 0.6
-    for end in range(2):
+    for end in range(int(mark[0, 1] > -math.inf), 2):  # the piece before may have settled the first
         t = mark[end, 0]
         mark[end, 1] = _slack(walk, seen, phase, free[end], t, origin + t, least)
     top, moved = 1, True
@@ -96,7 +112,7 @@ def _bisect(
             for m in range(modes):
                 size[m] = walk.reach[m] * math.sqrt(free[0, m] ** 2 + free[0, modes + m] ** 2)
         gap = mark[top, 0] - mark[0, 0]
-        level = min(max(math.frexp(gap * (1 - 1e-9))[1] - FINEST, 0), LEVELS - 1)
+        level = _level(gap)
         bow = stray = 0.0
         for m in range(modes):
             bow += size[m] * walk.bow[level, m]
@@ -150,27 +166,28 @@ def walk_step(
 
     Only the part inside `window`, in seconds from `origin`, counts.
     """
-    state, push, steady = walk.modal[1], walk.modal[2], walk.modal[3]
-    base, rate, static = walk.spatial[0], walk.spatial[1], walk.spatial[3]
+    state, push, steady, ending = walk.modal[1], walk.modal[2], walk.modal[3], walk.modal[7]
+    static = walk.spatial[0]
     copy(entering, state)
     push[:] = 0.0
-    rate[:] = 0.0
+    walk.slope[:] = 0.0
     static[:] = 0.0
-    for w in range(len(walk.all_static)):
+    for w in range(len(walk.static)):
         for r in range(static.size):
-            static[r] += walk.all_static[w, r] * steps.level[row, w]
+            static[r] += walk.static[w, r] * steps.level[row, w]
     groups, ramp, length = model.delay.size, steps.ramp[row], steps.length[row]
     begun = ended = 0
     now, least = 0.0, math.inf
+    looked = known = -math.inf  # the slack at the instant last looked at, and at least that now
     for piece in range(2 * groups):  # each piece starts where some group starts or ends its ramp
         starts = begun < groups and model.delay[begun] < model.delay[ended] + ramp
         group, scale = (begun, 1 / ramp) if starts else (ended, -1 / ramp)
         add_change(push, model.gain[group], steps, row, scale)
-        add_change(rate, walk.static[group], steps, row, scale)
+        add_change(walk.slope, walk.ramping[group], steps, row, scale)
         begun, ended = (begun + 1, ended) if starts else (begun, ended + 1)
         if begun == ended:
             push[:] = 0.0
-            rate[:] = 0.0
+            walk.slope[:] = 0.0
         until = length if ended == groups else min(length, model.delay[ended] + ramp)
         until = min(until, model.delay[begun]) if begun < groups else until
         span = until - now
@@ -182,25 +199,31 @@ def walk_step(
         multiply(push, walk.inverse_pole, steady)  # less the state that this slope would hold
         for k in range(state.size):
             state[k] += steady[k]
+        multiply(state, walk.span_decay[piece], walk.free[1])
+        for k in range(state.size):
+            ending[k] = walk.free[1, k] - steady[k]
         first, last = max(window[0] - now, 0.0), min(window[1] - now, span)
-        if first <= last:
-            copy(static, base)
-            _add_modes(walk, steady, -1.0, base)
-            for end, t in ((0, first), (1, last)):
-                walk.mark[end, 0] = t
-                if t == 0:
-                    copy(state, walk.free[end])
-                elif t == span:
-                    multiply(state, walk.span_decay[piece], walk.free[end])
-                else:
-                    decay_over(model.pole, t, walk.free[end])
+        moved, bend = _moves(walk, state, ending, span) if known > 0 else (math.inf, 0.0)
+        slack = min(known, looked - moved) - bend
+        if slack > max(min(least, looked / 2), 0.0):  # many short pieces need no look of their own
+            least, known = min(least, slack), looked - moved
+        elif first <= last:
+            copy(state, walk.free[0])
+            walk.mark[0, 0], walk.mark[0, 1], walk.mark[1, 0] = first, known, last
+            for end in range(2):
+                if 0 < walk.mark[end, 0] < span or first == last:
+                    decay_over(model.pole, walk.mark[end, 0], walk.free[end])
                     multiply(state, walk.free[end], walk.free[end])
             least = _bisect(model, walk, seen, steps.phase[row], origin + now, least)
-        multiply(state, walk.span_decay[piece], state)
-        for k in range(state.size):
-            state[k] -= steady[k]
+            looked = known = walk.mark[0, 1] if last == span else -math.inf
+        else:
+            looked = known = -math.inf
         for r in range(static.size):
-            static[r] += rate[r] * span
+            static[r] += walk.slope[r] * span
+        copy(ending, state)
+        if known == looked:
+            copy(state, walk.modal[8])
+            copy(static, walk.spatial[1])
         now = until
     return least
 

@@ -19,7 +19,7 @@ from pdn.solver.system import Envelope
 
 _LEFT_OUT = 0.3  # of the tolerance, for patterns that this load hardly shows
 _MANY_TURNS = 1000  # radians of ringing past which a stretch is judged by its amplitude alone
-_WALKS = 2**21  # nodes times walks between returns to Python
+_WALKS = 2**23  # walks, times the size of each, between returns to Python
 
 
 class Search:
@@ -33,7 +33,8 @@ class Search:
         self._nodes = patches(model.basis)
         self._seen = empty_extremes(model.basis[self._nodes], len(march.drive.load.phases))
         self._walk = _walk(model, march)
-        static_reach = sum(abs(model.basis @ group.T) for group in self._walk.static).max(axis=0)
+        follows = np.eye(march.drive.waveforms)[march.drive.waveform]
+        static_reach = (abs(model.basis @ model.static) @ follows).max(axis=0)
         waveforms, modes = static_reach.size, model.poles.size
         self._known = References(
             np.tile(np.arange(KEPT), (SLOTS, 1)),
@@ -79,7 +80,8 @@ class Search:
         short = drive.load
         bins, (modal, state) = _moved(bins, whole, short), march.starting(initial)
         start = max(bins[0] - march.memory, 0) if initial is None else 0
-        budget, current = max(_WALKS // nodes, 8), 0
+        size = march.delays.size * (nodes + self._walk.shape.size)
+        budget, current = _WALKS // size + 1, 0
         self._forget()
         seen.peak[..., 0] = -np.inf
         for edges in drive.edges(start, bins[-1]):
@@ -142,20 +144,17 @@ def _moved(time: Floats, source: Load, target: Load) -> Floats:
 
 
 def _walk(model: Model, march: March) -> Walk:
-    width, pieces, static = (
-        2 * model.poles.size,
-        2 * march.delays.size,
-        march.by_group(model.static),
-    )
+    width, pieces = 2 * model.poles.size, 2 * march.delays.size
+    lag = -(model.shape / model.poles @ model.gain).real
     turned = np.outer(2.0 ** (FINEST + np.arange(LEVELS)), model.poles)
     bow, stray = abs(turned) ** 2 / 8, np.where(model.poles.imag == 0, 1.0, 2.0)
     shape, reach = split(model.shape.conj()), np.zeros(model.poles.size)
     for part in np.array_split(model.basis, len(model.basis) // 1024 + 1):
-        reach = np.maximum(reach, sum(np.split((part @ shape) ** 2, 2, axis=1)).max(axis=0))
+        reach = np.maximum(reach, np.add(*np.split((part @ shape) ** 2, 2, axis=1)).max(axis=0))
     return Walk(
         tolerance=0.0,
-        static=static,
-        all_static=static.sum(axis=0),
+        ramping=march.by_group(np.vstack([model.static, lag])),
+        static=march.by_group(model.static).sum(axis=0),
         shape=np.ascontiguousarray(shape.T),
         inverse_pole=split(1 / model.poles),
         reach=np.sqrt(reach),
@@ -170,6 +169,7 @@ def _walk(model: Model, march: March) -> Walk:
         mark=np.empty((LEVELS + 2, 2)),
         span=np.zeros(pieces),
         span_decay=np.empty((pieces, width)),
-        modal=np.empty((7, width)),
-        spatial=np.empty((4, len(model.static))),
+        modal=np.empty((9, width)),
+        spatial=np.empty((3, len(model.static))),
+        slope=np.empty(2 * len(model.static)),
     )
