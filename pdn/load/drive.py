@@ -83,6 +83,13 @@ class Drive:
         return float(self._rest + min([self.load.ramp.min(), *bursts]))
 
     @property
+    def corners(self) -> float:
+        """About how many times some port's slope changes."""
+        bursts = [self.duration / a.burst.period for a in self.load.activities if a.burst]
+        steps = self.load.steps + 2 * max(bursts, default=0)
+        return float(steps * (1 + (self.load.ramp != self.load.length).any()) * len({*self.skew}))
+
+    @property
     def rest(self) -> float:
         """The least time that every port holds still at the end of a step."""
         return max(self._rest - self.skew.max(), 0.0) if self._folded else 0.0

@@ -6,13 +6,13 @@ import numpy as np
 
 from pdn.errors import InputError
 from pdn.load.drive import Drive
-from pdn.solver.krylov import SMALL
-from pdn.solver.reduce import Reducer, reduce_for
+from pdn.solver.reduce import MAX_ORDER, Reducer, reduce_for
 from pdn.solver.reduced_engine import ReducedEngine
-from pdn.solver.stepping_engine import SteppingEngine
+from pdn.solver.stepping_engine import MAX_TIME_STEPS, SteppingEngine
 from pdn.solver.system import System
 
 Engine: TypeAlias = ReducedEngine | SteppingEngine
+_RING_OUT_STEPS = 2000
 
 
 def start_engine(
@@ -24,13 +24,26 @@ def start_engine(
 ) -> Engine:
     """Return the named engine, or the one that should finish first."""
     if name == "auto":
-        # Both costs are in solves of the mesh. Reduction grows as the square of the ports, and
-        # stepping as the duration over a step short enough for a die's ringing.
-        step = min(float(np.median(drive.load.ramp)) / 2, 0.25e-9)
-        stepping, reducing = 8 * drive.duration / step, 20 * drive.channel.size**2
-        name = "stepper" if stepping < reducing and system.circuit.states > SMALL else "reduced"
+        name = _quicker(system, drive)
     if name == "stepper":
         return SteppingEngine(system, drive, tolerance)
     if name == "reduced":
         return ReducedEngine(system, drive, tolerance, reducer)
     raise InputError(f"engine: unknown {name!r}; use auto, reduced or stepper")
+
+
+def _quicker(system: System, drive: Drive) -> str:
+    """Compare rough costs, in nanoseconds, as measured on the presets and on VoltSpot's example."""
+    states, load = system.circuit.states, drive.load
+    # Clusters that follow one channel need far fewer states than channels of their own would.
+    channels = len(load.channels)
+    order = min(150 + 25 * channels + 5 * (drive.channel.size - channels), states)
+    step = min(float(np.median(load.ramp)) / 6, 1e-10)
+    steps = _RING_OUT_STEPS + np.clip(drive.duration / step, drive.corners, 300 * drive.corners)
+    if order > 2 * MAX_ORDER and 2 * steps > MAX_TIME_STEPS:
+        raise InputError(
+            f"{drive.channel.size:,} separate currents are too many for the reduced model, and the"
+            " load is too long for the stepper; group the channels, or shorten the workload"
+        )
+    stepping, reducing = 20 * steps * (states + 1000), order**2 * (0.3 * states + 12 * order)
+    return "stepper" if stepping < reducing or order > 2 * MAX_ORDER else "reduced"

@@ -14,7 +14,7 @@ from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.system import System
 
 SMALL = 64  # a circuit with no more states than this is not reduced
-_NARROW = 8  # ports; more are worth combining, so that a block holds only what the load needs
+NARROW = 8  # ports; more are worth combining, so that a block holds only what the load needs
 _WEAKEST = 0.2  # of a block's strongest combination of ports
 _FEW = 24  # rows, past which BLAS is the faster
 _NEW = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
@@ -52,7 +52,7 @@ class Krylov:
         self._basis = self._stepped = np.empty((0, circuit.states))
         self._output = np.empty((self.probes.size, 0))
         self._step = self._squares = np.empty((0, 0))
-        self._wide = circuit.states > SMALL and len(self._static) > _NARROW
+        self._wide = circuit.states > SMALL and len(self._static) > NARROW
         self._responses: Callable[[float], Floats] | None = None
         self._blocks: dict[float, Floats] = {}  # the latest of each shift, or of all under zero
         if circuit.states <= SMALL:
@@ -125,7 +125,8 @@ class Krylov:
         order, inside = len(self._step), self._step @ states
         squares, mixes = np.linalg.eigh(states.T @ self._squares @ states - inside.T @ inside)
         mixes = mixes[:, squares > _WEAKEST**2 * squares[-1]].T
-        return mixes @ states.T @ self._stepped[:order] - mixes @ inside.T @ self._basis[:order]
+        whole = mixes @ states.T @ self._stepped[:order]
+        return np.asarray(whole - mixes @ inside.T @ self._basis[:order])
 
     def _advanced(self, shift: Implicit, block: Floats) -> Floats:
         """Step a block. Where the step is too short to move a row, return its change."""

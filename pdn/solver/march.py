@@ -85,4 +85,4 @@ def split(values: Complexes) -> Floats:
 def as_steps(edges: Edges) -> Steps:
     level = np.vstack([edges.before, edges.current])
     columns = edges.offset, edges.length, edges.ramp, level, edges.kind, edges.phase, edges.cycles
-    return Steps._make(np.require(column, requirements="CW") for column in columns)
+    return Steps._make(np.require(column, requirements=["C", "W"]) for column in columns)

@@ -150,7 +150,7 @@ def response_form(modes: Modes, gram: Floats, load: Excitation) -> Floats:
         sizes = np.sqrt(twice * abs(later[np.arange(upper.size), upper]))
         rounding = 1e-16 * (abs(decay[:-1, upper]) @ sizes) ** 2
         early = abs((pairs * waiting).sum().real) + rounding[0] * bool(lag)
-        return np.append(early, np.maximum(-np.diff(still_to_come), 0) + rounding) + 1e-200
+        return np.append(early + 1e-200, np.maximum(-np.diff(still_to_come), 0) + rounding + 1e-200)
 
     def weighted(weight: Floats) -> Complexes:
         telescoped = decay[:, upper].T * np.diff(weight[1:], prepend=0, append=0) @ decay.conj()
@@ -162,7 +162,7 @@ def response_form(modes: Modes, gram: Floats, load: Excitation) -> Floats:
         # In a stretch d long, h^2 <= the integral of (1/d + a) h^2 + h'^2 / a, for any rate a.
         window = np.append(0, 1 + powers.clip(0)).astype(int)  # those within one spacing are one
         square, slope, span = (
-            np.bincount(window, v) for v in (square, integrals(seen * turning), width)
+            np.bincount(window, v) * 1.0 for v in (square, integrals(seen * turning), width)
         )
         count = np.ceil(span / unit - 1e-9)
         brief = np.divide(count, span, out=np.ones_like(span), where=span > 0)

@@ -8,10 +8,11 @@ from typing import TypeAlias
 import numpy as np
 
 from pdn.arrays import Complexes, Floats
+from pdn.background import second_core
 from pdn.errors import InputError, UnstableError
 from pdn.load.drive import Drive
 from pdn.solver.balance import truncated
-from pdn.solver.krylov import SMALL, Krylov
+from pdn.solver.krylov import NARROW, SMALL, Krylov
 from pdn.solver.modes import (
     Excitation,
     Modes,
@@ -23,6 +24,7 @@ from pdn.solver.modes import (
 from pdn.solver.system import System
 
 MAX_ORDER = 4000
+MAX_BASIS_VALUES = 1_200_000_000  # the order times the states of the circuit; 16 bytes each
 LEAST_HORIZON = 1.0  # s that a model must hold for: the circuit rings on after a short load
 _TOO_WIDE = "the circuit's values span too wide a range to solve; check their units"
 _KRYLOV, _SPATIAL, _TRUNCATION, _ROUNDING = 0.4, 0.2, 0.39, 0.01  # shares of the allowed error
@@ -102,8 +104,19 @@ def excitation(drive: Drive) -> Excitation:
 
 def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
     """Grow a Krylov model to `tolerance` volts, then drop the shapes and modes that add nothing."""
+    if load.amplitude.size <= NARROW:
+        return _reduce(system, load, tolerance, lambda: None)
+    _refuse_past(2 * load.amplitude.size, system.circuit.states)
+    # Many ports make calls into LAPACK that last seconds, during which Ctrl-C would go unheard.
+    with second_core() as background:
+        return background.start(_reduce, system, load, tolerance, background.check).result()
+
+
+def _reduce(
+    system: System, load: Excitation, tolerance: float, check: Callable[[], None]
+) -> Reduction:
     krylov = Krylov(system, load.smoothing / 100, load.duration)
-    projection, modes, vectors, error = _converge(krylov, load, _KRYLOV * tolerance)
+    projection, modes, vectors, error = _converge(krylov, load, _KRYLOV * tolerance, check)
     outputs, static = krylov.outputs, krylov.dc.voltage[system.probes]
     error += _rounding(modes, outputs, load, tolerance)
     whole = modes._replace(shape=np.vstack([modes.shape, vectors]))
@@ -123,11 +136,12 @@ def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
 
 
 def _converge(
-    krylov: Krylov, load: Excitation, allowed: float
+    krylov: Krylov, load: Excitation, allowed: float, check: Callable[[], None]
 ) -> tuple[Projection, Modes, Complexes, float]:
     """Grow until a round changes no response by more than `allowed`, and keep the larger model."""
     previous, best_order, best = None, 0, np.inf
     for projection in krylov.rounds():
+        check()
         modes, vectors = diagonalise(projection)
         check_growth(modes, previous, krylov.complete)
         if krylov.complete:
@@ -142,13 +156,17 @@ def _converge(
                 return projection, modes, vectors, error
             krylov.rates = _where_wrong(change, krylov.outputs, load)
         krylov.aim(partial(_responses, modes, vectors, load))
-        if krylov.order > MAX_ORDER:
-            break
+        _refuse_past(krylov.order, krylov.circuit.states)
         previous = modes
-    raise InputError(
-        f"the reduced model is over the limit of {MAX_ORDER} states and still outside the"
-        " tolerance; raise the tolerance, or use fewer independent channels or slower edges"
-    )
+    raise AssertionError("the last round is complete")
+
+
+def _refuse_past(order: int, states: int) -> None:
+    if min(order, states) > (most := min(MAX_ORDER, MAX_BASIS_VALUES // max(states, 1))):
+        raise InputError(
+            f"the reduced model needs more than its limit of {most:,} states on this mesh; raise"
+            " the tolerance, or use fewer independent channels, slower edges or a coarser mesh"
+        )
 
 
 def _rounding(modes: Modes, outputs: Floats, load: Excitation, tolerance: float) -> float:

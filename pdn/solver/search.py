@@ -164,7 +164,7 @@ def _walk(model: Model, march: March) -> Walk:
         decay=split(np.exp(turned)),
         bow=np.where(bow < stray, bow, 0),
         stray=np.where(bow < stray, 0, stray),
-        rings_on=((turned.imag > _MANY_TURNS) & (turned.real > -1)).any(axis=1),
+        rings_on=((turned.imag > _MANY_TURNS) & (turned.real > -1)).sum(axis=1) > 0,
         free=np.empty((LEVELS + 2, width)),
         mark=np.empty((LEVELS + 2, 2)),
         span=np.zeros(pieces),

@@ -15,13 +15,13 @@ from pdn.background import Background, second_core
 from pdn.errors import InputError
 from pdn.load.drive import Drive
 from pdn.solver._compile import kernel
+from pdn.solver.reduce import LEAST_HORIZON
 from pdn.solver.solves import Implicit, Solution, operating_point
 from pdn.solver.stepper import Stepper, time_grid
 from pdn.solver.system import Envelope, System
 
 MAX_TIME_STEPS = 20_000_000
 MAX_RING_OUT = 200_000  # time steps after the load
-_RING_OUT = 1.0  # s; steps grow as the circuit settles, so nearly all of it is free
 _LONGEST = 0.25e-9  # s, after a corner: both runs would damp a ring far faster than their steps
 _STRETCH = 32  # steps between checks
 _RETRIES = 3
@@ -91,8 +91,9 @@ class SteppingEngine:
     name = "stepper"
 
     def __init__(self, system: System, drive: Drive, tolerance: float) -> None:
-        self.system, self.drive, self.tolerance = system, drive.held(_RING_OUT), tolerance
-        _refuse_past(4 * drive.load.steps)
+        # Steps grow as the circuit settles, so nearly all of the hold is free.
+        self.system, self.drive, self.tolerance = system, drive.held(LEAST_HORIZON), tolerance
+        _refuse_past(2 * drive.corners)
         self._end = drive.held(0.0).duration
         (busy, during), (idle, after) = (
             self.drive.points(0, self._end),
@@ -136,7 +137,7 @@ class SteppingEngine:
                     middle=stretch.middle + middle, slope=stretch.slope + slope
                 )
             for start, stop in pairwise(np.unique(cuts.clip(*stretch.time[[0, -1]]))):
-                phase = load.runs["phase"][load.run_at((start + stop) / 2)]
+                phase = int(load.runs["phase"][load.run_at((start + stop) / 2)])
                 number = int(np.searchsorted(bins, start, side="right")) - 1
                 _widen(found, phase, number, *stretch.extremes(start, stop))
             error, done = max(error, stretch.error), min(stretch.time[-1], load.duration)
@@ -176,7 +177,7 @@ class SteppingEngine:
         mark, failures, ringing = self._marks[0], 0, 0
         with second_core() as background:
             while mark.time < stop or not mark.time:
-                due = wanted[min(np.searchsorted(wanted, mark.time), wanted.size - 1)]
+                due = wanted[min(int(np.searchsorted(wanted, mark.time)), wanted.size - 1)]
                 mark = max(mark, self._marks[self._saved(due * (1 - 1e-9))], key=_when)
                 stretch, after = self._advance(mark, background)
                 ringing = ringing + 2 * _STRETCH if mark.time >= self._end else 0
