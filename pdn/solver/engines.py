@@ -13,6 +13,7 @@ from pdn.solver.system import System
 
 Engine: TypeAlias = ReducedEngine | SteppingEngine
 _RING_OUT_STEPS = 2000
+_WORTH_IT = 1e9  # ns that the stepper must save, as a model answers later questions for free
 
 
 def start_engine(
@@ -46,4 +47,4 @@ def _quicker(system: System, drive: Drive) -> str:
             " load is too long for the stepper; group the channels, or shorten the workload"
         )
     stepping, reducing = 20 * steps * (states + 1000), order**2 * (0.3 * states + 12 * order)
-    return "stepper" if stepping < reducing or order > 2 * MAX_ORDER else "reduced"
+    return "stepper" if stepping + _WORTH_IT < reducing or order > 2 * MAX_ORDER else "reduced"

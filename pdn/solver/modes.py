@@ -161,9 +161,8 @@ def response_form(modes: Modes, gram: Floats, load: Excitation) -> Floats:
     if load.corners:
         # In a stretch d long, h^2 <= the integral of (1/d + a) h^2 + h'^2 / a, for any rate a.
         window = np.append(0, 1 + powers.clip(0)).astype(int)  # those within one spacing are one
-        square, slope, span = (
-            np.bincount(window, v) * 1.0 for v in (square, integrals(seen * turning), width)
-        )
+        merged = np.eye(window[-1] + 1)[window]
+        square, slope, span = np.array([square, integrals(seen * turning), width]) @ merged
         count = np.ceil(span / unit - 1e-9)
         brief = np.divide(count, span, out=np.ones_like(span), where=span > 0)
         rate = np.sqrt(slope / square).clip(1 / unit, abs(poles).max())

@@ -128,7 +128,7 @@ class SteppingEngine:
         load, bins = self.drive.load, self.drive.with_ring_out(bins)
         found = Envelope.empty(len(load.phases), bins.size - 1, self.system.probes.size, 0.0)
         cuts = np.union1d(bins, np.clip([span.start for span in load.spans], bins[0], bins[-1]))
-        reached = error = 0.0
+        reached, error = 0.0, self.tolerance / 100  # for rounding
         for _, stretch in self._follow(bins[[0]], bins[-1]):
             if direct is not None:
                 added = (self._current(stretch.time) @ direct)[:, None] / 2
