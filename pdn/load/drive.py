@@ -83,6 +83,11 @@ class Drive:
         return float(self._rest + min([self.load.ramp.min(), *bursts]))
 
     @property
+    def recorded(self) -> bool:
+        """Whether the load is samples, of which no two are expected to respond alike."""
+        return len(self.load.activities) == 1 and self.load.steps == self.load.length.size
+
+    @property
     def corners(self) -> float:
         """About how many times some port's slope changes."""
         bursts = [self.duration / a.burst.period for a in self.load.activities if a.burst]
@@ -209,7 +214,7 @@ class Drive:
         )
         if any(activity.burst for activity in load.activities):
             edges = with_bursts(edges, load.activities, self.skew.max())
-        if len(load.activities) == 1 and load.steps == load.length.size:
+        if self.recorded:
             return replace(edges, kind=np.full_like(edges.kind, UNLIKE))
         # A gap responds to the kernel that it follows, so the kind takes in both.
         return replace(edges, kind=edges.kind * 131 + np.roll(edges.kind, 1))

@@ -86,11 +86,17 @@ def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
     return reduce(system, excitation(drive), tolerance)
 
 
-def excitation(drive: Drive) -> Excitation:
-    """Describe a drive as one current for each channel, and each cluster's departure from it."""
-    low, high, slew = drive.limits
-    horizon = max(drive.duration, LEAST_HORIZON)
-    alone = Excitation.of(low, high, slew, horizon, drive.spacing)
+def excitation(
+    drive: Drive, bounds: tuple[Floats, Floats, Floats, float, float] | None = None
+) -> Excitation:
+    """Describe a drive as one current for each channel, and each cluster's departure from it.
+
+    `bounds` are wider arguments for `Excitation.of`, to cover other loads of the same skew too.
+    """
+    low, high, slew, duration, spacing = bounds or (*drive.limits, drive.duration, drive.spacing)
+    alone = Excitation.of(low, high, slew, max(duration, LEAST_HORIZON), spacing)
+    if bounds and drive.load.variation:  # a wider range would understate the departures' slew
+        return alone
     follows = np.unique(drive.channel)[:, None] == drive.channel
     follows = follows[follows.sum(axis=1) > 1]
     # Responses that are far apart in time gain nothing from being bounded together.

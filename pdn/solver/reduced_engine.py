@@ -19,6 +19,7 @@ from pdn.solver.system import Envelope, System
 
 BIN_TOLERANCE = 0.99e-3  # V, how far on the safe side a bin may be
 MODEL_SHARE = 0.75  # of the tolerance; the search has the rest
+_LONG = 50_000  # steps
 _TURNS = 6000  # radians for which an undamped mode is followed after the load ends
 _REPLAY_STEPS = 32
 
@@ -50,7 +51,9 @@ class ReducedEngine:
         # Bins need less accuracy than phases, and searching each one afresh would cost far more.
         scale = abs(self.resistance @ self.drive.limits[1]).max()
         loose = min(BIN_TOLERANCE - 2 * self.tolerance, 0.05 * scale)
-        if bins.size == 2 or loose <= fine.tolerance:
+        # That is not so for a long recording, whose every step is walked either way.
+        recorded = self.drive.recorded and self.drive.load.steps > _LONG
+        if bins.size == 2 or loose <= fine.tolerance or recorded:
             return fine.envelope(bins, advance=advance)
         with second_core() as background:
             rough = fine.loosened(loose)
