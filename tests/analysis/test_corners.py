@@ -92,6 +92,14 @@ def test_cases_on_one_board_share_its_models(monkeypatch):
         assert case.droop == pytest.approx(run.droop, abs=case.error + run.error)
 
 
+def test_with_many_ports_each_skew_gets_a_model_that_holds_for_it(monkeypatch):
+    monkeypatch.setattr(rig, "_FEW_PORTS", 1)
+    vary = {"workload.skew": ["20 ns", "2 us"]}
+    for case in pdn.corners("gpu-700w", "plain", settings=SMALL, vary=vary, jobs=1).cases:
+        run = pdn.signoff("gpu-700w", "plain", settings=SMALL | case.settings)
+        assert (case.droop, case.error) == pytest.approx((run.droop, run.error), abs=1e-6)
+
+
 def test_monte_carlo_is_seeded_and_brackets_the_true_yield():
     result = pdn.corners(LADDER, STEP, samples=120, spread={RESISTANCE: "10%"}, jobs=1)
     drawn = [case.settings[RESISTANCE] for case in result.cases]

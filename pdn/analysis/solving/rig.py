@@ -11,14 +11,16 @@ from pdn.analysis.solving.judged import Judged
 from pdn.analysis.solving.mesh_error import mesh_error, other_mesh, solve_other
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solved import Solved
-from pdn.arrays import Floats
+from pdn.arrays import Floats, Ints
 from pdn.hardware.network import Network
 from pdn.hardware.spec import Board
 from pdn.load.drive import Drive
 from pdn.load.program import Load
 from pdn.solver.modes import Excitation
-from pdn.solver.reduce import LEAST_HORIZON, Reduction, reduce
+from pdn.solver.reduce import LEAST_HORIZON, Reduction, excitation, reduce, reduce_for
 from pdn.solver.system import System
+
+_FEW_PORTS = 32
 
 
 class Bounds(NamedTuple):
@@ -42,6 +44,11 @@ class Bounds(NamedTuple):
             np.maximum(self.slew, other.slew),
             max(self.duration, other.duration),
             min(self.spacing, other.spacing),
+        )
+
+    def at_ports(self, channel: Ints) -> "Bounds":
+        return self._replace(
+            low=self.low[channel], high=self.high[channel], slew=self.slew[channel]
         )
 
     def covers(self, other: "Bounds") -> bool:
@@ -81,11 +88,15 @@ class Rig:
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.inputs
-        key = id(system.circuit), load.channels, ports.indptr.tobytes(), ports.indices.tobytes()
+        # A model in which ports move on their own holds for any skew, but grows with the ports.
+        many = drive.channel.size > _FEW_PORTS
+        if many and load.variation:
+            return reduce_for(system, drive, tolerance)
+        wiring = id(system.circuit), load.channels, ports.indptr.tobytes(), ports.indices.tobytes()
+        key = wiring, load.skew if many else None
         if key not in self.models or not self.models[key][0].covers(Bounds.of(load)):
-            low, high, slew, *times = bounds = self.expect([load]).bounds[load.channels]
-            limits = Excitation.of(
-                low[drive.channel], high[drive.channel], slew[drive.channel], *times
-            )
+            bounds = self.expect([load]).bounds[load.channels]
+            own = bounds.at_ports(drive.channel)
+            limits = excitation(drive, own) if many else Excitation.of(*own)
             self.models[key] = bounds, reduce(system, limits, tolerance)
         return self.models[key][1]
