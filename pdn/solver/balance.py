@@ -42,7 +42,7 @@ def truncated(
             return small, error
         # The error falls about as the first value that is left out.
         aimed = int((hankel > hankel[order] * max(0.5 * allowed / error, 0.03)).sum())
-        order = max(aimed if np.isfinite(error) else 0, order + 2 + order // 20)
+        order = max(aimed if np.isfinite(error) else 0, order + 2 + order // 8)
     return modes, 0.0
 
 
