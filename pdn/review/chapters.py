@@ -58,7 +58,7 @@ def _finding(result: Any) -> tuple[Verdict | None, str]:
 
 def _bound(result: Any, worst: Any, when: str) -> tuple[Verdict, str]:
     margins = worst.droop_margin, worst.overshoot_margin
-    least = f"The least margin is {millivolts(min(margins))}, {when}."
+    least = f"On this mesh, the least margin is {millivolts(min(margins))}, {when}."
     if result.linear:
         return judge(margins[0], margins[1], result.error), least
     return "inconclusive", f"No bound is claimed, as the regulator can meet its limits. {least}"

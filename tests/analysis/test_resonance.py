@@ -262,3 +262,10 @@ def test_any_range_gives_rising_rates_or_an_input_error(text):
     except pdn.InputError:
         return
     assert rates[0] > 0 and (np.diff(rates) > 0).all()
+
+
+def test_a_sweep_names_the_option_that_its_workload_cannot_take():
+    with pytest.raises(pdn.InputError, match="use --token-rate"):
+        pdn.sweep("zhang-2014", ([0, 1e-9, 1e-6], [0, 1, 1]), burst_rate=1e6)
+    with pytest.raises(pdn.InputError, match="drop --batch"):
+        pdn.sweep("zhang-2014", "plain", token_rate=100, batch=2)

@@ -151,8 +151,9 @@ class Corners(Tabulated):
         margin = "" if worst.margin is None else f", with a margin of {millivolts(worst.margin)}"
         headings = "case", "edge time", "droop", "overshoot", "margin", "errors", "verdict"
         table = [(*headings, *["yield"] * bool(share)), *map(_row, shown.values())]
+        cases = f"{len(self.cases):,} case{'s' * (len(self.cases) > 1)}"
         sections: list[Section] = [
-            f"{self.verdict.upper()}: {len(self.cases):,} cases on {self.board} ({counts})",
+            f"{self.verdict.upper()}: {cases} on {self.board} ({counts})",
             table,
             f"Worst case: {worst.title}{margin}.",
         ]

@@ -157,6 +157,10 @@ def _check_choices(
         )
     if spec and not (spec.model or spec.plain) and (vary == "gap" or "duty" in row):
         raise InputError(f"{spec.name}: a recording has no idle gap to set; drop --duty and --vary")
+    if spec and not (spec.model or spec.plain or tokens):
+        raise InputError(f"{spec.name}: a recording has no kernels to burst; use --token-rate")
+    if spec and not spec.model and "batch" in row:
+        raise InputError(f"{spec.name}: only a model has a batch; drop --batch")
     if spec and (low or high):
         raise InputError("low, high: these make a square load; drop them, or drop the workload")
     if not spec and (tokens or "batch" in row):
