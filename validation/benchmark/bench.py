@@ -16,6 +16,14 @@ from scipy.sparse.linalg import splu
 
 PRESET = ("signoff", "gpu-700w", "llama3-70b-chat", "-o", "run.h5", "--json")
 GIGABYTE = 1e9
+# A process starts with its parent's peak memory on its record, so a small one does the launching.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+seconds = time.perf_counter() - start
+print("", os.waitstatus_to_exitcode(status), seconds, usage.ru_maxrss, file=sys.stderr)
+"""
 
 
 @dataclass(frozen=True)
@@ -84,18 +92,14 @@ class Bench:
     def _once(self, command: list[str], environment: dict[str, str]) -> Timed:
         # An installed copy has its bytecode, so a checkout must be allowed to keep its own.
         environment = {"PYTHONDONTWRITEBYTECODE": ""} | environment
-        out, err = self.folder / "stdout.txt", self.folder / "stderr.txt"
-        with out.open("w") as stdout, err.open("w") as stderr:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                command, cwd=self.folder, stdout=stdout, stderr=stderr, env=os.environ | environment
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in (0, 1, 3) or "Traceback" in err.read_text():
-            raise RuntimeError(f"{' '.join(command)} failed:\n{err.read_text()}")
-        return Timed(seconds, usage.ru_maxrss * 1024, out.read_text())
+        launched = [sys.executable, "-S", "-c", _LAUNCHER, *command]
+        done = subprocess.run(
+            launched, cwd=self.folder, env=os.environ | environment, capture_output=True, text=True
+        )
+        code, seconds, kilobytes = map(float, done.stderr.split()[-3:])
+        if code not in (0, 1, 3) or "Traceback" in done.stderr:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
+        return Timed(seconds, kilobytes * 1024, done.stdout)
 
 
 def best(job: Callable[[], object], runs: int = 3) -> float:
