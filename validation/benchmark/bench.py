@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,7 +71,8 @@ class Bench:
         """Seconds for one SuperLU solve of a 70 x 70 grid Laplacian."""
         line = sparse.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(70, 70))
         factors, rhs = splu(sparse.kronsum(line, line, "csc"), "MMD_AT_PLUS_A"), np.ones(4900)
-        return best(lambda: [factors.solve(rhs) for _ in range(1000)], 5) / 1000
+        # Each answer is dropped at once: keeping them would charge SuperLU for fresh memory.
+        return min(timeit.repeat(lambda: factors.solve(rhs), number=1000, repeat=7)) / 1000
 
     @cached_property
     def preset(self) -> Timed:
