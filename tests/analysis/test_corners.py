@@ -202,7 +202,7 @@ def test_a_bad_request_is_refused(cli, options, message):
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     code, _, error = cli("corners", "zhang-2014", "plain", "--scheduler", "tcp://127.0.0.1:1")
-    assert code == 2 and "pip install 'pdn[cluster]'" in error
+    assert code == 2 and "pip install '.[cluster]'" in error
 
 
 @pytest.fixture

@@ -85,7 +85,9 @@ def cluster(address: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask; run: pip install 'pdn[cluster]'") from error
+        raise InputError(
+            "--scheduler needs Dask; in the clone, run: pip install '.[cluster]'"
+        ) from error
     try:
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
