@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and ragged ranges of indices."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,8 @@ Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse array; scipy ships no types
+
+
+def spans(first: Ints, count: Ints) -> Ints:
+    """Return `count[k]` consecutive integers from each `first[k]`, one run after another."""
+    return np.repeat(first - np.cumsum(count) + count, count) + np.arange(count.sum())

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pdn.arrays import Array, Floats, Ints
+from pdn.arrays import Array, Floats, Ints, spans
 from pdn.load.drive import Drive
 from pdn.load.edges import UNLIKE, Edges
 
@@ -28,7 +28,7 @@ class Correction:
         low, high = np.searchsorted(self.start, [start, stop])
         near = slice(max(low - 1, 0), high + 1)
         count = self.count[near]
-        rows = np.arange(count.sum()) + np.repeat(self.first[near] - count.cumsum() + count, count)
+        rows = spans(self.first[near], count)
         time = np.repeat(self.start[near] - start, count) + self.offset[rows]
         return np.maximum.accumulate(time), self.volts[rows]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pdn.arrays import Array, Floats, Ints
+from pdn.arrays import Array, Floats, Ints, spans
 from pdn.load.program import CHUNK, Activity
 
 UNLIKE = -1  # the kind of an edge that there is no point in comparing with others
@@ -83,7 +83,7 @@ class Edges:
         current = levels[np.searchsorted(begins, offset, side="right")]
         counts = np.searchsorted(offset, begins + self.ramp) - first
         step = np.repeat(np.arange(counts.size), counts)
-        point = np.arange(step.size) + np.repeat(first - np.cumsum(counts) + counts, counts)
+        point = spans(first, counts)
         to_do = 1 - (offset[point] - begins[step]) / self.ramp[step]
         for column, change in zip(current.T, np.diff(levels, axis=0).T, strict=True):
             column -= np.bincount(point, to_do * change[step], minlength=offset.size)
@@ -102,7 +102,7 @@ def with_bursts(edges: Edges, activities: tuple[Activity, ...], settle: float) -
     period = np.where(cycles > 0, period, 0)
     pieces = 1 + 2 * np.minimum(cycles, 2)
     rows = np.repeat(np.arange(pieces.size), pieces)
-    piece = np.arange(rows.size) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    piece = spans(np.zeros_like(pieces), pieces)
     lead, high = piece == 0, piece % 2 == 1
     share = np.where(high, duty[rows], 1 - duty[rows])
     gain = np.where(lead, 1, 1 + np.where(high, 1, -1) * depth[rows] * (1 - share))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.arrays import Array, Bools, Floats, Ints
+from pdn.arrays import Array, Bools, Floats, Ints, spans
 from pdn.circuit.elements import letters
 from pdn.formats.spice.expressions import Formula, Parameters
-from pdn.formats.spice.words import Words, distinct, plain_numbers, spans
+from pdn.formats.spice.words import Words, distinct, plain_numbers
 
 _ANY = 2**62
 _SOURCE = {"": (0, 1), "ac": (0, 2), "pulse": (0, _ANY), "pwl": (0, _ANY), "sin": (3, 6)}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from pdn.arrays import Array, Bools, Floats, Ints
+from pdn.arrays import Array, Bools, Floats, Ints, spans
 from pdn.circuit.elements import Lines
 from pdn.errors import InputError
 from pdn.formats.spice.expressions import suffix_scale
@@ -91,11 +91,6 @@ class Words:
         text = re.sub(r"\n\s*+\+", " ", match[0])
         index = self._expressions.setdefault(text, len(self._expressions))
         return f" {{{index} " + "\n+" * match[0].count("\n")
-
-
-def spans(first: Ints, count: Ints) -> Ints:
-    """Return `count[k]` consecutive integers from each `first[k]`, one run after another."""
-    return np.repeat(first - np.cumsum(count) + count, count) + np.arange(count.sum())
 
 
 def distinct(items: Array) -> tuple[Ints, Ints]:
