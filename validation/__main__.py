@@ -61,8 +61,7 @@ def draw(rows: list[Row], path: Path) -> None:
         plot(curves.x, curves.ours, color=style.COLOURS[0], linewidth=1, label="pdn")
         style.engineering(ax.xaxis, *curves.x_axis)
         style.engineering(ax.yaxis, *curves.y_axis)
-        if not curves.log:
-            ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", **{"numticks" if curves.log else "nbins": 5})
         ax.set_title(row.what, fontsize="medium")
     figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     path.parent.mkdir(parents=True, exist_ok=True)
