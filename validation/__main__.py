@@ -59,6 +59,8 @@ def draw(rows: list[Row], path: Path) -> None:
         plot = ax.loglog if curves.log else ax.plot
         plot(curves.x, curves.reference, color=style.COLOURS[1], linewidth=3, label="reference")
         plot(curves.x, curves.ours, color=style.COLOURS[0], linewidth=1, label="pdn")
+        if max(curves.ours) < 10 * min(curves.ours):  # under a decade, no tick would carry units
+            ax.set_yscale("linear")
         style.engineering(ax.xaxis, *curves.x_axis)
         style.engineering(ax.yaxis, *curves.y_axis)
         ax.locator_params(axis="x", **{"numticks" if curves.log else "nbins": 5})
