@@ -12,6 +12,7 @@ as part of the load, `[u; c]`, to either engine. If `c` is off by `dc`, an outpu
 `dc` is estimated as the change from the solve before, each of which is four times finer.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -34,9 +35,7 @@ from pdn.transient.search import Search
 GUARD = 1.05  # on a swing, as responses are sampled and a model may be sized for other outputs
 _SAMPLED_OUTPUTS = 9  # that stand for each group, as a correction moves them all nearly alike
 _REFINEMENTS = 4
-_ROUGH = (
-    5  # times `Feedback.residual`, for a model that only says whether the law comes near acting
-)
+_ROUGH = 5  # times `Feedback.residual`, for a model that only says whether the law may act
 _NEAR, _FAR = 0.7, 1e3  # of a limit: where a search for it starts, and where no row ever goes
 _BARELY_RINGS = 3  # radians for each time constant
 
@@ -110,8 +109,14 @@ def idle_within(law: Law, extremes: Floats) -> bool:
 
 def always_idle(law: Law, sensed: ReducedModel, low: Floats, high: Floats) -> bool:
     """Say whether the law is idle under every load from `low` to `high`."""
+    return _idle_by_bound(law, sensed, total_variation(sensed), low, high)
+
+
+def _idle_by_bound(
+    law: Law, sensed: ReducedModel, travel: Floats, low: Floats, high: Floats
+) -> bool:
     middle = sensed.basis @ sensed.static @ (low + high) / 2
-    swing = total_variation(sensed) @ (high - low) / 2 + sensed.error
+    swing = travel @ (high - low) / 2 + sensed.error
     return idle_within(law, np.array([middle + swing, swing - middle]))
 
 
@@ -135,22 +140,54 @@ def stays_idle(
     largest = limits[side, row].max()
     scale = largest / limits[side, row]
     rows = replace(sensed, basis=sensed.basis[row] * ((1 - 2 * side) * scale)[:, None])
+    rough, variation = _ROUGH * feedback.residual, drive.load.variation
 
     def idle_under(drive: Drive, allowance: Floats | float = 0.0) -> bool:
-        rough = _ROUGH * feedback.residual
+        drive = drive.condensed(March(rows, drive).memory, np.array([0, drive.duration]))
+        if not (stretches := list(_stretches_in_doubt(feedback.law, sensed, drive, variation))):
+            return True
         search = ScreenedSearch.of(rows, drive, rough) or Search(March(rows, drive), rough)
         search.floor[:] = _NEAR * largest, _FAR * largest
-        found = search.envelope(np.array([0, drive.duration]), advance=lambda _: advance(0.0))
-        extremes = np.zeros_like(limits)
-        extremes[side, row] = (found.by_bin[0, 0] + allowance) / scale + found.error
-        return idle_within(feedback.law, extremes)
+        for stretch in stretches:
+            found = search.envelope(stretch, advance=lambda _: advance(0.0))
+            extremes = np.zeros_like(limits)
+            extremes[side, row] = (found.by_bin[0, 0] + allowance) / scale + found.error
+            if not idle_within(feedback.law, extremes):
+                return False
+        return True
 
-    if variation := drive.load.variation:  # a bound on it costs far less than playing it
+    if variation:  # a bound on it costs far less than playing it
         departures = variation * np.maximum(high, -low) * (drive.cluster >= 0)
         alike = replace(drive, load=replace(drive.load, variation=0.0))
         if idle_under(alike, total_variation(rows) @ departures):
             return True
     return idle_under(drive)
+
+
+def _stretches_in_doubt(
+    law: Law, sensed: ReducedModel, drive: Drive, variation: float
+) -> Iterator[Floats]:
+    """Yield the start and stop of each stretch that the bound of `always_idle` does not clear.
+
+    Each chunk of edges is judged by the range of the load since the model's memory began.
+    """
+    travel, memory = total_variation(sensed), March(sensed, drive).memory + drive.load.skew
+    alike = replace(drive, load=replace(drive.load, variation=0.0, skew=0.0))
+    remembered, opened = list[tuple[float, Floats]](), None
+    for chunk in alike.edges():
+        levels = np.vstack([chunk.before, chunk.current]).T.copy()  # rows reduce far faster
+        remembered = [own for own in remembered if own[0] >= chunk.start - memory]
+        remembered.append((chunk.stop, np.array([levels.min(axis=1), levels.max(axis=1)])))
+        ends = np.vstack([own for _, own in remembered])[:, alike.waveform]
+        departures = variation * abs(ends)
+        low, high = (ends - departures).min(axis=0), (ends + departures).max(axis=0)
+        if not _idle_by_bound(law, sensed, travel, low, high):
+            opened = chunk.start if opened is None else opened
+        elif opened is not None:
+            yield np.array([opened, chunk.start])
+            opened = None
+    if opened is not None:
+        yield np.array([opened, drive.duration])
 
 
 def close_loop(

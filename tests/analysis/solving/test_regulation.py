@@ -10,7 +10,7 @@ from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import always_linear, limited, loop_margins, stays_linear
 from pdn.base.errors import UnstableError
 from pdn.linalg.solves import operating_point, phasors
-from pdn.load.program import RUN, Activity, Burst, Load
+from pdn.load.program import CHUNK, RUN, Activity, Burst, Load
 
 SMALL = {"die.mesh": 4, "package.mesh": 4, "pcb.mesh": 3}
 SLOW = {"regulator.inductance": "200 nH"}
@@ -120,6 +120,17 @@ def test_the_preset_provably_stays_linear_and_a_slow_buck_only_for_gentle_loads(
     assert stays_linear(gentle)
     assert limited(gentle, 1e-4) is gentle
     assert not stays_linear(Problem.of(network, Load.from_points(*RELEASE)))
+
+
+@pytest.mark.parametrize("before", [CHUNK - 1, CHUNK, 2 * CHUNK + 7])
+def test_one_release_among_many_gentle_edges_is_seen_to_meet_a_limit(before):
+    """Most chunks are cleared by their range alone, which must take in the chunk before."""
+    network = pdn.Board.open(LADDER).network()
+    time = 2e-6 * np.arange(3 * CHUNK)
+    amperes = np.where(np.arange(time.size) <= before, 600.0, 50.0) + np.arange(time.size) % 2
+    assert not stays_linear(Problem.of(network, Load.from_points(time, amperes)))
+    slowly = time + 1e-3 * (np.arange(time.size) > before)
+    assert stays_linear(Problem.of(network, Load.from_points(slowly, amperes)))
 
 
 def test_remote_sense_holds_the_load_line_at_its_point():
