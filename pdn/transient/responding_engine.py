@@ -166,29 +166,31 @@ class RespondingEngine:
             list(Playback(self._loop, watch, start).play(np.array([load.duration])))
 
     def doubt(self, found: Envelope, width: float, feedthrough: Floats | None = None) -> Doubt:
-        """Play again with the threshold `width` volts lower and higher, where that could matter.
+        """Return what a threshold `width` volts lower or higher changes; see `shifted`."""
+        with second_core() as background:
+            lower = background.start(self.shifted, found, -width, feedthrough)
+            outcomes = [self.shifted(found, width, feedthrough), lower.result()]
+        volts = max(float(abs(moved).max()) for moved, _ in outcomes)
+        totals = [self.totals, *(own for _, own in outcomes)]
+        events, lost = [own.clock_events for own in totals], [own.time_lost for own in totals]
+        return Doubt(volts, (min(events), max(events)), (min(lost), max(lost)))
+
+    def shifted(
+        self, found: Envelope, shift: float, feedthrough: Floats | None = None
+    ) -> tuple[Floats, Totals]:
+        """Play again with the threshold `shift` volts higher, wherever that could matter.
 
         `found` is the whole load's envelope, with the same `feedthrough`.
-        """
-        clock, blocks, totals = self.plant.response.clock, self._played, self.totals
-        level = clock.threshold + self.plant.response.offset - width if clock else np.inf
-        near = np.array([block.highest > level for block in blocks])
-        near[1:] |= near[:-1].copy()  # the block after a trip may still feel it
-        gains, outcomes = [0.0], [totals]
-        if near.any():
-            with second_core() as background:
-                lower = background.start(self._shifted, found, -width, near, feedthrough)
-                for gain, moved in (self._shifted(found, width, near, feedthrough), lower.result()):
-                    gains.append(gain)
-                    outcomes.append(moved)
-        events, lost = [own.clock_events for own in outcomes], [own.time_lost for own in outcomes]
-        return Doubt(max(gains), (min(events), max(events)), (min(lost), max(lost)))
 
-    def _shifted(
-        self, found: Envelope, shift: float, near: Bools, feedthrough: Floats | None
-    ) -> tuple[float, Totals]:
-        """Play the blocks `near` with another threshold. Return how far a peak moves, in volts."""
+        Returns
+        -------
+        ndarray
+            The volts by which the droop and the overshoot grow.
+        Totals
+        """
         blocks, rows = self._played, self.system.rows(self.system.groups[0].name)
+        if not (near := self._near_threshold(shift)).any():
+            return np.zeros(2), self.totals
         ends = np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2)
         stretches = [(blocks[first].start, blocks[last - 1].stop) for first, last in ends]
         peaks = [found.group(rows).peak(side) for side in (DROOP, OVERSHOOT)]
@@ -207,7 +209,15 @@ class RespondingEngine:
             reached = watcher.records()[0].max(axis=(0, 2))
             if (reached > floor)[again].all():
                 break
-        return float(abs(reached - nominal).max()), _totals(self._during_load(played))
+        return reached - nominal, _totals(self._during_load(played))
+
+    def _near_threshold(self, shift: float) -> Bools:
+        """Say which blocks could go otherwise with the threshold `shift` volts higher."""
+        response = self.plant.response
+        level = response.clock.threshold + response.offset if response.clock else np.inf
+        near = np.array([block.highest > level + min(shift, 0) for block in self._played])
+        near[1:] |= near[:-1].copy()  # the block after a trip may still feel it
+        return near
 
     def exceedance(
         self,
