@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import caching, codegen, compiler, event
+from numba.core import caching, codegen, compiler, event, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -74,12 +74,23 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call, as part of each of them."""
-    return cast(Function, njit(**_ROUTINE)(function))
+    return cast(Function, _for_any_constant(njit(**_ROUTINE)(function)))
 
 
 def inlined(function: Function) -> Function:
     """As `routine`, for one that costs less to run than its tuples of arrays cost to pass."""
-    return cast(Function, njit(forceinline=True, **_ROUTINE)(function))
+    return cast(Function, _for_any_constant(njit(forceinline=True, **_ROUTINE)(function)))
+
+
+def _for_any_constant(dispatcher: Any) -> Any:
+    """Keep numba from compiling a routine once more for each constant that is passed to it."""
+    template = dispatcher.get_call_template
+
+    def without_constants(arguments: Any, keywords: Any) -> Any:
+        return template(tuple(map(types.unliteral, arguments)), keywords)
+
+    dispatcher.get_call_template = without_constants
+    return dispatcher
 
 
 @cache

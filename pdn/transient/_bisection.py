@@ -1,10 +1,6 @@
 """Branch and bound over time: scans one edge, finely only where it nears the envelope.
 
-An edge falls into pieces, in each of which the load's slope `u'` is constant. There each mode is a
-constant plus a free decay, so an output is a straight line plus a sum of exponentials:
-
-    z(t) = f(t) - g u' / p          f(t) = f(0) exp(p t)
-
+In each piece of an edge (`_pieces.py`), an output is a straight line plus free decays `f exp(p t)`.
 Over an interval `h` long, a mode of size `a = weight |f(0)|` leaves its chord by no more than
 
     4 x (1 - x) a |p h|^2 / 8       at the share x of the interval: its `bow`,
@@ -19,25 +15,43 @@ An interval is halved until (1) shows that it cannot pass the envelope by more t
 """
 
 import math
-from typing import NamedTuple
 
-from pdn.base.arrays import Bools, Floats, Ints
+from pdn.base.arrays import Floats
 from pdn.linalg.jit import inlined, routine
 from pdn.transient._march import (
     EdgeArrays,
     MarchArrays,
-    add_change,
     advance,
     advance_cycles,
     copy,
     decay_over,
-    expm1,
     multiply,
+)
+from pdn.transient._pieces import (
+    CYCLE_END,
+    CYCLE_START,
+    END_STATE,
+    FINEST,
+    INSTANT,
+    LEVELS,
+    NO_PIECE,
+    SEEN_STATE,
+    SEEN_STATIC,
+    SIZE,
+    STATE,
+    STATIC,
+    Scan,
+    enter_piece,
+    leave_piece,
+    level_of,
+    like_cycles,
+    next_piece,
+    patterns_at,
+    start_edge,
+    weigh_modes,
 )
 from pdn.transient._slack import HYPOTHETICAL, RANK_STEP, EnvelopeTree, slack_at
 
-FINEST = -80  # an interval of level `k` is 2^(FINEST + k) seconds long
-LEVELS = 112
 TIME_ROUNDING = 16 * 2.0**-52  # of a time: how far two ways of adding it up may differ
 _JUMP = 1e-15  # s: far longer than the mode that stands for a jump, and far shorter than real ones
 
@@ -45,41 +59,7 @@ _JUMP = 1e-15  # s: far longer than the mode that stands for a jump, and far sho
 # slack that the one before proved, negative or not, so the shares do not add up.
 _INSTANT_EXCESS, _INTERVAL_EXCESS, _CYCLE_EXCESS = 0.125, 0.6, 0.8
 _FAINT_MODES, _FAINT_PATTERNS = 0.1, 0.9  # shares of `Scan.negligible`
-
-# Rows of `Scan.by_mode`.
-_SIZE, _STATE, _FORCING, _LAG, _END_STATE, _SEEN_STATE = range(6)
-_CYCLE_START, _CYCLE_END, _DRIFT = range(6, 9)
-BY_MODE_ROWS = 9
-# Rows of `Scan.by_pattern`.
-_STATIC, _SEEN_STATIC, _INSTANT = range(3)
-BY_PATTERN_ROWS = 3
 _TIME, _SLACK = range(2)  # columns of `Scan.stack`
-
-
-class Scan(NamedTuple):
-    """A model as the bisection needs it, and its working space. Vectors over modes are split."""
-
-    tolerance: float  # V
-    negligible: float  # V, how much the modes and patterns that an instant leaves out may add
-    ramp_gain: Floats  # (delays, waveforms, 2 rank): for 1 A/s, the line's slope, then its offset
-    static: Floats  # (waveforms, rank)
-    shape: Floats  # (2 modes, rank)
-    inverse_pole: Floats  # (2 modes,)
-    mode_weight: Floats  # (modes,): each mode's largest value at any output, for a state of one
-    pattern_weight: Floats  # (rank,): each pattern's largest value at any output
-    rank_used: Ints  # (1,): the most patterns that any instant has needed
-    decay: Floats  # (LEVELS, 2 modes), over an interval of each level
-    bow: Floats  # (LEVELS, modes), for a size of one; zero where `swing` is less
-    swing: Floats  # (LEVELS, modes); zero where `bow` is less
-    rings_on: Bools  # (LEVELS,): whether some mode outlasts the interval, with too many turns
-    # The instants that bound the intervals still to do. Entry 0 is the earliest, and the top next.
-    stack: Floats  # (LEVELS + 2, 2): time and slack
-    free: Floats  # (LEVELS + 2, 2 modes): f at each
-    piece_length: Floats  # (pieces of an edge,): the length for which `piece_decay` holds
-    piece_decay: Floats  # (pieces of an edge, 2 modes)
-    line: Floats  # (2 rank,): the sum of `ramp_gain` over the ramps under way
-    by_mode: Floats  # (BY_MODE_ROWS, 2 modes)
-    by_pattern: Floats  # (BY_PATTERN_ROWS, rank)
 
 
 @routine
@@ -87,19 +67,11 @@ def _instant_slack(
     scan: Scan, tree: EnvelopeTree, phase: int, free: Floats, t: float, time: float, enough: float
 ) -> float:
     """Return the slack at `t` seconds into a piece, where the decaying part is `free`."""
-    static, x = scan.by_pattern[_STATIC], scan.by_pattern[_INSTANT]
-    rank, modes = x.size, free.size // 2
-    for r in range(rank):
-        x[r] = static[r] + scan.line[r] * t + scan.line[rank + r]
-    for m in range(modes):
-        real, imaginary = free[m], free[modes + m]
-        size = (abs(real) + abs(imaginary)) * scan.mode_weight[m]
-        if size * modes > _FAINT_MODES * scan.negligible:
-            for r in range(rank):
-                x[r] += real * scan.shape[m, r] + imaginary * scan.shape[modes + m, r]
+    x = scan.by_pattern[INSTANT]
+    patterns_at(scan, free, t, _FAINT_MODES * scan.negligible, x)
 
     # The basis must cover any load within the limits, but the one in hand needs little of it.
-    used, left_out = rank, 0.0
+    used, left_out = x.size, 0.0
     while used > RANK_STEP:
         for r in range(used - RANK_STEP, used):
             left_out += scan.pattern_weight[r] * abs(x[r])
@@ -113,20 +85,11 @@ def _instant_slack(
 
 
 @inlined
-def _level(length: float) -> int:
-    """Return the least level whose interval is this long, give or take rounding."""
-    if length <= 0:  # to which frexp gives the exponent of one second
-        return 0
-    exponent = math.frexp(length * (1 - 1e-9))[1]
-    return min(max(exponent - FINEST, 0), LEVELS - 1)
-
-
-@inlined
 def _piece_bounds(scan: Scan, free: Floats, length: float) -> tuple[float, float]:
     """Bound how far a piece ends from the last instant evaluated, and how far it bends."""
-    modes, level = scan.mode_weight.size, _level(length)
-    end_state, seen_state = scan.by_mode[_END_STATE], scan.by_mode[_SEEN_STATE]
-    static, seen_static = scan.by_pattern[_STATIC], scan.by_pattern[_SEEN_STATIC]
+    modes, level = scan.mode_weight.size, level_of(length)
+    end_state, seen_state = scan.by_mode[END_STATE], scan.by_mode[SEEN_STATE]
+    static, seen_static = scan.by_pattern[STATIC], scan.by_pattern[SEEN_STATIC]
     moved = bend = 0.0
     for m in range(modes):
         real = end_state[m] - seen_state[m]
@@ -162,7 +125,7 @@ def _overlap(start: float, stop: float, span: float, begins: float) -> tuple[flo
 def _bisect(scan: Scan, tree: EnvelopeTree, phase: int, origin: float, least: float) -> float:
     """Cover the time between stack entries 0 and 1, and lower `least` to the slack found."""
     modes, free, stack = scan.mode_weight.size, scan.free, scan.stack
-    size, allowed = scan.by_mode[_SIZE], _INTERVAL_EXCESS * scan.tolerance
+    size, allowed = scan.by_mode[SIZE], _INTERVAL_EXCESS * scan.tolerance
     start_is_known = stack[0, _SLACK] > -math.inf  # from the piece before
     for end in range(int(start_is_known), 2):
         t = stack[end, _TIME]
@@ -171,9 +134,8 @@ def _bisect(scan: Scan, tree: EnvelopeTree, phase: int, origin: float, least: fl
     top, accepted = 1, True
     while top:
         if accepted:
-            for m in range(modes):
-                size[m] = scan.mode_weight[m] * math.sqrt(free[0, m] ** 2 + free[0, modes + m] ** 2)
-        level = _level(stack[top, _TIME] - stack[0, _TIME])
+            weigh_modes(scan)
+        level = level_of(stack[top, _TIME] - stack[0, _TIME])
         bow = swing = 0.0
         for m in range(modes):
             bow += size[m] * scan.bow[level, m]
@@ -235,51 +197,16 @@ def scan_edge(
 
     Only the part inside `window`, in seconds from `origin`, counts.
     """
-    state, end_state = scan.by_mode[_STATE], scan.by_mode[_END_STATE]
-    forcing, lag = scan.by_mode[_FORCING], scan.by_mode[_LAG]  # g u', and g u' / p
-    static = scan.by_pattern[_STATIC]
-    copy(entering, state)
-    forcing[:] = 0.0
-    scan.line[:] = 0.0
-    static[:] = 0.0
-    for w in range(len(scan.static)):
-        for r in range(static.size):
-            static[r] += scan.static[w, r] * edges.level[row, w]
-
-    delays, ramp, length = model.delay.size, edges.ramp[row], edges.length[row]
-    begun = ended = 0  # how many of the delayed ramps have
-    now, least = 0.0, math.inf
+    start_edge(scan, edges, row, entering)
+    state = scan.by_mode[STATE]
+    begun, now, least = 0, 0.0, math.inf
     seen_slack = slack_now = -math.inf  # at the last instant evaluated, and a bound on it `now`
-    for piece in range(2 * delays):  # each piece starts where a ramp begins or ends
-        if begun < delays and model.delay[begun] < model.delay[ended] + ramp:
-            k, rate = begun, 1 / ramp
-            begun += 1
-        else:
-            k, rate = ended, -1 / ramp
-            ended += 1
-        add_change(forcing, model.gain[k], edges, row, rate)
-        add_change(scan.line, scan.ramp_gain[k], edges, row, rate)
-        if begun == ended:  # exactly zero, whatever rounding left
-            forcing[:] = 0.0
-            scan.line[:] = 0.0
-        until = length
-        if ended < delays:
-            until = min(until, model.delay[ended] + ramp)
-        if begun < delays:
-            until = min(until, model.delay[begun])
+    for piece in range(2 * model.delay.size):
+        begun, until = next_piece(model, scan, edges, row, piece, begun)
         span = until - now
-        if span <= 1e-12 * ramp:
+        if span <= NO_PIECE * edges.ramp[row]:
             continue
-
-        if scan.piece_length[piece] != span:
-            scan.piece_length[piece] = span
-            decay_over(model.pole, span, scan.piece_decay[piece])
-        multiply(forcing, scan.inverse_pole, lag)
-        for i in range(state.size):
-            state[i] += lag[i]  # which makes it f(0)
-        multiply(state, scan.piece_decay[piece], scan.free[1])
-        for i in range(state.size):
-            end_state[i] = scan.free[1, i] - lag[i]
+        enter_piece(model, scan, piece, span)
 
         first, last = _overlap(window[0] - now, window[1] - now, span, origin + now)
         moved, bend = _piece_bounds(scan, state, span) if slack_now > 0 else (math.inf, 0.0)
@@ -299,12 +226,10 @@ def scan_edge(
         else:
             seen_slack = slack_now = -math.inf
 
-        for r in range(static.size):
-            static[r] += scan.line[r] * span
-        copy(end_state, state)
+        leave_piece(scan, span)
         if slack_now == seen_slack:
-            copy(state, scan.by_mode[_SEEN_STATE])
-            copy(static, scan.by_pattern[_SEEN_STATIC])
+            copy(state, scan.by_mode[SEEN_STATE])
+            copy(scan.by_pattern[STATIC], scan.by_pattern[SEEN_STATIC])
         now = until
     return least
 
@@ -320,14 +245,9 @@ def scan_train(
     origin: float,
     window: tuple[float, float],
 ) -> float:
-    """As `scan_edge`, for a train. Cycles too like a scanned one to use up its slack are skipped.
-
-    If a mode changes by `d` over one cycle, it is within `|d| min(n, 2 / |exp(p P) - 1|)` of where
-    it started after each of the next `n`.
-    """
-    modes, period = model.pole.size, edges.length[row] + edges.length[row + 1]
-    begin, state = scan.by_mode[_CYCLE_START], scan.by_mode[_CYCLE_END]
-    drift, most_cycles = scan.by_mode[_DRIFT, :modes], scan.by_mode[_DRIFT, modes:]
+    """As `scan_edge`, for a train. Cycles too like a scanned one to use its slack are skipped."""
+    period = edges.length[row] + edges.length[row + 1]
+    begin, state = scan.by_mode[CYCLE_START], scan.by_mode[CYCLE_END]
     first = int(max(window[0] / period, 0.0))
     last = int(min(window[1] / period, edges.cycles[row] - 1.0))
     least = math.inf
@@ -349,18 +269,9 @@ def scan_train(
                 cycle = min(2 * cycle - first + 1, last) if cycle < last else last + 1
                 continue
 
-            for m in range(modes):
-                moved = complex(state[m] - begin[m], state[modes + m] - begin[modes + m])
-                drift[m] = scan.mode_weight[m] * abs(moved)
-                most_cycles[m] = 2 / abs(expm1(model.pole[m] * period))
-            skip, slack_used = 0, 0.0
-            while cycle * period >= window[0] and cycle + skip < last:
-                further, needed = 2 * skip + 1, 0.0
-                for m in range(modes):
-                    needed += drift[m] * min(further, most_cycles[m])
-                if needed > slack + _CYCLE_EXCESS * scan.tolerance:
-                    break
-                skip, slack_used = further, needed
+            remaining = last - cycle if cycle * period >= window[0] else 0
+            allowed = slack + _CYCLE_EXCESS * scan.tolerance
+            skip, slack_used = like_cycles(model, scan, period, remaining, allowed)
             least = min(least, slack - slack_used)
             cycle += skip + 1
     return least

@@ -8,7 +8,7 @@ import math
 
 from pdn.base.arrays import Floats
 from pdn.linalg.jit import inlined, routine
-from pdn.transient._bisection import Scan
+from pdn.transient._pieces import Scan
 from pdn.transient._slack import EnvelopeTree
 
 

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from pdn.base.arrays import Floats, Ints
 from pdn.linalg.jit import inlined, kernel, routine
 from pdn.load.response import LEAST_VOLTAGE
-from pdn.transient._bisection import Scan, scan_edge
+from pdn.transient._bisection import scan_edge
 from pdn.transient._clock import (
     Clocks,
     at_rest,
@@ -49,7 +49,8 @@ from pdn.transient._law import (
     try_step,
 )
 from pdn.transient._march import SLOTS, EdgeArrays, MarchArrays, copy
-from pdn.transient._search import References, _add_reference, _note_drift, _prunable
+from pdn.transient._pieces import Scan
+from pdn.transient._search import References, add_reference, note_drift, prunable
 from pdn.transient._slack import EnvelopeTree
 
 HASHES, WAYS = 509, 8  # edges are cached by their kind, a few to each hash
@@ -149,7 +150,7 @@ def play(
             stamp = (watch.epoch[0] << 20) + edges.phase[row] + 1
             looking = watch.wanted != ABSENT and not (known and facts[SEEN + k] == stamp)
             if looking and may_prune:
-                looking = not _prunable(
+                looking = not prunable(
                     watch.march, watch.scan, watch.references, edges, row, state.modes
                 )
                 pruned = pruned or not looking
@@ -196,9 +197,9 @@ def _add(
 ) -> None:
     """Make an edge a reference, for edges within its slack over the guard."""
     slack = (slack + watch.scan.tolerance) / watch.guard - watch.scan.tolerance
-    _add_reference(watch.march, watch.references, edges, row, entering, slack)
+    add_reference(watch.march, watch.references, edges, row, entering, slack)
     slot = edges.kind[row] % SLOTS
-    _note_drift(watch.march, watch.scan.mode_weight, watch.references, slot, leaving)
+    note_drift(watch.march, watch.scan.mode_weight, watch.references, slot, leaving)
 
 
 @inlined

@@ -8,7 +8,7 @@ most, differs from it at every output and instant by at most
     distance = sum_w static_weight_w |u_w - u_ref,w|          `_level_term`
              + sum_w change_weight_w |du_w - du_ref,w|        `_change_term`
              + sum_m mode_weight_m |z_m - z_ref,m|            `_state_term`
-             + extra sum_m mode_weight_m |p_m z_end,m|        `_note_drift`
+             + extra sum_m mode_weight_m |p_m z_end,m|        `note_drift`
 
 The last term is how far the reference could have moved, had it decayed freely for that much longer.
 
@@ -20,14 +20,14 @@ from typing import NamedTuple
 
 from pdn.base.arrays import Floats, Ints
 from pdn.linalg.jit import inlined, kernel, routine
-from pdn.transient._bisection import TIME_ROUNDING, Scan, scan_edge, scan_train
+from pdn.transient._bisection import TIME_ROUNDING, scan_edge, scan_train
 from pdn.transient._march import SLOTS, EdgeArrays, MarchArrays, advance_edge_or_train, copy, expm1
+from pdn.transient._pieces import Scan
 from pdn.transient._slack import EnvelopeTree
 
-KEPT = 8  # references for each kind of edge
 FACTS = 7
 PHASE, RAMP, LENGTH, FIRST_HALF, PERIOD, SLACK, DRIFT = range(FACTS)  # the last axis of `facts`
-_NEWEST = 1  # the place of a new reference: behind the one that was last useful
+NEWEST = 1  # the place of a new reference: behind the one that was last useful
 _LEVEL, _CHANGE, _CHANGE_WEIGHT = range(3)  # the third axis of `References.by_waveform`
 _SAME_TIME = 1e-7  # of the ramp: times that differ by less differ only by rounding
 
@@ -35,10 +35,10 @@ _SAME_TIME = 1e-7  # of the ramp: times that differ by less differ only by round
 class References(NamedTuple):
     """A few scanned edges of each kind, and the weights of the pruning rule."""
 
-    order: Ints  # (SLOTS, KEPT), most recently useful first
-    facts: Floats  # (SLOTS, KEPT, FACTS)
-    state: Floats  # (SLOTS, KEPT, 2 modes)
-    by_waveform: Floats  # (SLOTS, KEPT, 3, waveforms)
+    order: Ints  # (SLOTS, kept), most recently useful first
+    facts: Floats  # (SLOTS, kept, FACTS)
+    state: Floats  # (SLOTS, kept, 2 modes)
+    by_waveform: Floats  # (SLOTS, kept, 3, waveforms)
     static_weight: Floats  # V/A, (waveforms,): the largest DC gain to any output
     step_weight: Floats  # V/A, (waveforms, modes): the most that a mode adds after a sudden step
     usual_ramp: float  # s
@@ -71,7 +71,7 @@ def search(
         whole = window[0] <= start - TIME_ROUNDING * (origin + stop) or origin + start == 0
         whole = whole and window[0] <= start and stop <= window[1]
         comparable = whole and edges.kind[row] >= 0
-        pruned = comparable and _prunable(model, scan, references, edges, row, state)
+        pruned = comparable and prunable(model, scan, references, edges, row, state)
         if stop >= window[0] and not pruned:
             part = (-math.inf, math.inf) if comparable else (window[0] - start, window[1] - start)
             if train:
@@ -79,7 +79,7 @@ def search(
             else:
                 slack = scan_edge(model, scan, tree, edges, row, state, origin + start, part)
             if comparable:
-                _add_reference(model, references, edges, row, state, slack)
+                add_reference(model, references, edges, row, state, slack)
             references.scanned[0] += 1
             budget -= 1
         if stop > window[1]:
@@ -87,7 +87,7 @@ def search(
         slot = edges.kind[row] % SLOTS
         row = advance_edge_or_train(model, edges, row, state)
         if comparable and not (pruned or train):
-            _note_drift(model, scan.mode_weight, references, slot, state)
+            note_drift(model, scan.mode_weight, references, slot, state)
     return row, False
 
 
@@ -101,7 +101,7 @@ def _timing(edges: EdgeArrays, row: int) -> tuple[float, float, float]:
 
 
 @inlined
-def _prunable(
+def prunable(
     model: MarchArrays,
     scan: Scan,
     references: References,
@@ -112,7 +112,7 @@ def _prunable(
     """Say whether some reference proves that an edge stays within the tolerance of the envelope."""
     slot, ramp = edges.kind[row] % SLOTS, edges.ramp[row]
     length, first_half, period = _timing(edges, row)
-    for place in range(KEPT):
+    for place in range(references.order.shape[1]):
         which = references.order[slot, place]
         facts, other = references.facts[slot, which], references.by_waveform[slot, which]
         if facts[PHASE] != edges.phase[row]:  # each phase has an envelope of its own
@@ -164,14 +164,14 @@ def _state_term(mode_weight: Floats, other: Floats, state: Floats, lasting: int)
 
 
 @routine
-def _note_drift(
+def note_drift(
     model: MarchArrays, mode_weight: Floats, references: References, slot: int, end_state: Floats
 ) -> None:
     """Give the newest reference of a kind the fastest that any output moves after its end."""
     drift, modes = 0.0, mode_weight.size
     for m in range(model.lasting):
         drift += mode_weight[m] * abs(model.pole[m] * complex(end_state[m], end_state[modes + m]))
-    references.facts[slot, references.order[slot, _NEWEST], DRIFT] = drift
+    references.facts[slot, references.order[slot, NEWEST], DRIFT] = drift
 
 
 @routine
@@ -181,7 +181,7 @@ def _promote(order: Ints, place: int, to: int) -> None:
 
 
 @routine
-def _add_reference(
+def add_reference(
     model: MarchArrays,
     references: References,
     edges: EdgeArrays,
@@ -191,12 +191,13 @@ def _add_reference(
 ) -> None:
     """Put a scanned edge in place of the least useful reference of its kind."""
     slot = edges.kind[row] % SLOTS
-    which = references.order[slot, KEPT - 1]
-    _promote(references.order[slot], KEPT - 1, _NEWEST)
+    order = references.order[slot]
+    which = order[-1]
+    _promote(order, order.size - 1, NEWEST)
     facts, own = references.facts[slot, which], references.by_waveform[slot, which]
     facts[PHASE], facts[RAMP], facts[SLACK] = edges.phase[row], edges.ramp[row], slack
     facts[LENGTH], facts[FIRST_HALF], facts[PERIOD] = _timing(edges, row)
-    facts[DRIFT] = math.inf  # until `_note_drift`, it says nothing of time after its end
+    facts[DRIFT] = math.inf  # until `note_drift`, it says nothing of time after its end
     copy(state, references.state[slot, which])
     waveforms = own.shape[1]
     for w in range(waveforms):

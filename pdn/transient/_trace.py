@@ -18,28 +18,41 @@ from typing import NamedTuple
 
 from pdn.base.arrays import Array, Floats, Ints
 from pdn.linalg.jit import inlined, kernel, routine
-from pdn.transient._bisection import FINEST, LEVELS, Scan, _level
 from pdn.transient._march import (
     SLOTS,
     EdgeArrays,
     MarchArrays,
-    add_change,
     advance,
     advance_cycles,
     advance_edge_or_train,
     copy,
-    decay_over,
-    expm1,
     multiply,
 )
-from pdn.transient._search import References, _add_reference, _prunable
+from pdn.transient._pieces import (
+    CYCLE_END,
+    CYCLE_START,
+    FINEST,
+    LEVELS,
+    NO_PIECE,
+    SIZE,
+    STATE,
+    Scan,
+    enter_piece,
+    leave_piece,
+    level_of,
+    like_cycles,
+    next_piece,
+    patterns_at,
+    start_edge,
+    weigh_modes,
+)
+from pdn.transient._search import NEWEST, References, add_reference, prunable
 from pdn.transient._slack import RANK_STEP, EnvelopeTree
 
 POINTS, LAPS, WORK = range(3)  # entries of `Polylines.used`
 TIME, VALUE = range(2)  # columns of `Scan.stack`
 _FULL = math.inf  # in place of a peak, when there is no room for more points
 _FAINT = 0.01  # of the tolerance, for all the modes that an instant leaves out
-_SIZE, _STATE, _FORCING, _LAG, _END_STATE, _CYCLE_START, _CYCLE_END = range(7)  # of `Scan.by_mode`
 
 
 class Accuracy(NamedTuple):
@@ -59,7 +72,7 @@ class Polylines(NamedTuple):
     lap_first: Ints  # (laps + 1,): each lap's first point
     lap_plays: Ints  # (laps,): how many cycles it stands for
     used: Ints  # (3,): points, laps, and the instants ever evaluated
-    of_reference: Ints  # (SLOTS, KEPT): each reference's first lap
+    of_reference: Ints  # (SLOTS, kept): each reference's first lap
     # Beside `Scan.stack`, for each of its instants:
     stack_patterns: Floats  # (LEVELS + 2, rank)
     stack_row: Ints  # (LEVELS + 2, 2): the deepest row's patch, and its place there
@@ -87,7 +100,7 @@ def trace(
     budget += lines.used[WORK]
     while row < edges.length.size and lines.used[WORK] < budget:
         comparable, slot = edges.kind[row] >= 0, edges.kind[row] % SLOTS
-        if comparable and _prunable(model, scan, references, edges, row, state):
+        if comparable and prunable(model, scan, references, edges, row, state):
             source[row] = lines.of_reference[slot, references.order[slot, 0]]
         else:
             source[row] = lines.used[LAPS]
@@ -95,10 +108,8 @@ def trace(
             if peak == _FULL:
                 return row, True
             if comparable:
-                _add_reference(
-                    model, references, edges, row, state, max(accuracy.floor - peak, 0.0)
-                )
-                lines.of_reference[slot, references.order[slot, 1]] = source[row]
+                add_reference(model, references, edges, row, state, max(accuracy.floor - peak, 0.0))
+                lines.of_reference[slot, references.order[slot, NEWEST]] = source[row]
         row = advance_edge_or_train(model, edges, row, state)
     return row, False
 
@@ -118,8 +129,7 @@ def _trace_laps(
 
     Cycles are skipped as in `scan_train`, while they drift by no more than slack and tolerance.
     """
-    begin, state, drift = scan.by_mode[_CYCLE_START], scan.by_mode[_CYCLE_END], scan.by_mode[_SIZE]
-    cycles, modes = edges.cycles[row], model.pole.size
+    begin, state, cycles = scan.by_mode[CYCLE_START], scan.by_mode[CYCLE_END], edges.cycles[row]
     cycle, highest = 0, -math.inf
     while cycle < cycles:
         lap = lines.used[LAPS]
@@ -142,17 +152,8 @@ def _trace_laps(
 
         skip, drifted = 0, 0.0
         if cycle + 1 < cycles:
-            for m in range(modes):
-                moved = complex(state[m] - begin[m], state[modes + m] - begin[modes + m])
-                drift[m] = scan.mode_weight[m] * abs(moved)
-                drift[modes + m] = 2 / abs(expm1(model.pole[m] * period))
-        while cycle + skip + 1 < cycles:
-            further, needed = 2 * skip + 1, 0.0
-            for m in range(modes):
-                needed += drift[m] * min(further, drift[modes + m])
-            if needed > max((accuracy.floor - peak) / 2, 0.0) + scan.tolerance:
-                break
-            skip, drifted = further, needed
+            allowed = max((accuracy.floor - peak) / 2, 0.0) + scan.tolerance
+            skip, drifted = like_cycles(model, scan, period, cycles - cycle - 1, allowed)
         highest = max(highest, peak + drifted)
         lines.lap_plays[lap], lines.lap_first[lap + 1] = skip + 1, lines.used[POINTS]
         lines.used[LAPS] += 1
@@ -174,50 +175,21 @@ def _trace_edge(
     lines: Polylines,
 ) -> float:
     """Trace an edge that starts `origin` seconds into its lap, and raise `peak` to its own."""
-    state, end_state = scan.by_mode[_STATE], scan.by_mode[_END_STATE]
-    forcing, lag, static = scan.by_mode[_FORCING], scan.by_mode[_LAG], scan.by_pattern[0]
-    copy(entering, state)
-    forcing[:] = 0.0
-    scan.line[:] = 0.0
-    static[:] = 0.0
-    for w in range(len(scan.static)):
-        for r in range(static.size):
-            static[r] += scan.static[w, r] * edges.level[row, w]
-
-    delays, ramp = model.delay.size, edges.ramp[row]
-    begun = ended = 0  # how many of the delayed ramps have
-    now = 0.0
-    for piece in range(2 * delays):  # the same pieces as in `scan_edge`
-        begins = begun < delays and model.delay[begun] < model.delay[ended] + ramp
-        k, rate = (begun, 1 / ramp) if begins else (ended, -1 / ramp)
-        begun, ended = begun + begins, ended + (not begins)
-        add_change(forcing, model.gain[k], edges, row, rate)
-        add_change(scan.line, scan.ramp_gain[k], edges, row, rate)
-        if begun == ended:
-            forcing[:] = 0.0
-            scan.line[:] = 0.0
-        until = min(edges.length[row], model.delay[ended] + ramp if ended < delays else math.inf)
-        span = min(until, model.delay[begun] if begun < delays else math.inf) - now
-        if span <= 1e-12 * ramp:
+    start_edge(scan, edges, row, entering)
+    begun, now = 0, 0.0
+    for piece in range(2 * model.delay.size):
+        begun, until = next_piece(model, scan, edges, row, piece, begun)
+        span = until - now
+        if span <= NO_PIECE * edges.ramp[row]:
             continue
-
-        if scan.piece_length[piece] != span:
-            scan.piece_length[piece] = span
-            decay_over(model.pole, span, scan.piece_decay[piece])
-        multiply(forcing, scan.inverse_pole, lag)
-        for i in range(state.size):
-            scan.free[0, i] = state[i] + lag[i]
-        multiply(scan.free[0], scan.piece_decay[piece], scan.free[1])
-        for i in range(state.size):
-            end_state[i] = scan.free[1, i] - lag[i]
+        enter_piece(model, scan, piece, span)
+        copy(scan.by_mode[STATE], scan.free[0])
         scan.stack[0, TIME], scan.stack[1, TIME] = 0.0, span
         peak = _trace_piece(scan, tree, origin + now, peak, accuracy, lines)
         if peak == _FULL:
             break
-        for r in range(static.size):
-            static[r] += scan.line[r] * span
-        copy(end_state, state)
-        now += span
+        leave_piece(scan, span)
+        now = until
     return peak
 
 
@@ -226,7 +198,7 @@ def _trace_piece(
     scan: Scan, tree: EnvelopeTree, origin: float, peak: float, accuracy: Accuracy, lines: Polylines
 ) -> float:
     """Add the points from stack entry 0 to entry 1, and raise `peak` to what lies between."""
-    modes, free, stack, size = scan.mode_weight.size, scan.free, scan.stack, scan.by_mode[_SIZE]
+    modes, free, stack, size = scan.mode_weight.size, scan.free, scan.stack, scan.by_mode[SIZE]
     top, accepted = 1, True
     if origin == 0:  # otherwise the piece before left its last instant here
         _evaluate(scan, tree, lines, 0)
@@ -235,9 +207,8 @@ def _trace_piece(
     _evaluate(scan, tree, lines, 1)
     while top:
         if accepted:
-            for m in range(modes):
-                size[m] = scan.mode_weight[m] * math.sqrt(free[0, m] ** 2 + free[0, modes + m] ** 2)
-        level, bend = _level(stack[top, TIME] - stack[0, TIME]), 0.0
+            weigh_modes(scan)
+        level, bend = level_of(stack[top, TIME] - stack[0, TIME]), 0.0
         for m in range(modes):
             bend += size[m] * (scan.bow[level, m] + scan.swing[level, m])
         higher = max(stack[0, VALUE], stack[top, VALUE])
@@ -305,15 +276,9 @@ def _add_point(scan: Scan, lines: Polylines, origin: float) -> bool:
 @routine
 def _evaluate(scan: Scan, tree: EnvelopeTree, lines: Polylines, entry: int) -> None:
     """Find a stack entry's patterns and its deepest row, in the boxes that may hold it."""
-    x, free, t = lines.stack_patterns[entry], scan.free[entry], scan.stack[entry, TIME]
-    rank, modes = x.size, free.size // 2
-    for r in range(rank):
-        x[r] = scan.by_pattern[0, r] + scan.line[r] * t + scan.line[rank + r]
-    for m in range(modes):
-        real, imaginary = free[m], free[modes + m]
-        if (abs(real) + abs(imaginary)) * scan.mode_weight[m] * modes > _FAINT * scan.tolerance:
-            for r in range(rank):
-                x[r] += real * scan.shape[m, r] + imaginary * scan.shape[modes + m, r]
+    x = lines.stack_patterns[entry]
+    rank = x.size
+    patterns_at(scan, scan.free[entry], scan.stack[entry, TIME], _FAINT * scan.tolerance, x)
 
     row = lines.stack_row[entry]
     copy(lines.stack_row[0], row)  # the deepest row seldom moves far

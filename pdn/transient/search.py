@@ -14,11 +14,11 @@ import numpy as np
 from pdn.base.arrays import Complexes, Floats
 from pdn.load.drive import Drive
 from pdn.load.edges import UNLIKE, Edges
-from pdn.load.program import Load
+from pdn.load.program import KINDS, Load
 from pdn.reduction.model import ReducedModel
-from pdn.transient._bisection import BY_MODE_ROWS, BY_PATTERN_ROWS, FINEST, LEVELS, Scan
 from pdn.transient._march import SLOTS
-from pdn.transient._search import FACTS, KEPT, PHASE, References, search
+from pdn.transient._pieces import BY_MODE_ROWS, BY_PATTERN_ROWS, FINEST, LEVELS, Scan
+from pdn.transient._search import FACTS, PHASE, References, search
 from pdn.transient._slack import RANK_STEP
 from pdn.transient.envelope import Envelope
 from pdn.transient.march import March, edge_arrays, split
@@ -30,6 +30,9 @@ _MANY_TURNS = 1000  # radians of ringing past which an interval is judged by its
 _WORK_PER_CALL = 2**23  # scans, times the size of each, between returns to Python
 _TEST_EDGE = 1 / 30  # of the load's range: about as much as like edges differ by
 _MANY_TOKENS = 16  # with fewer, searching the last one twice saves nothing
+# For each kind of edge. Jitter spreads a kind over two or three dimensions, which many references
+# can cover. Variation spreads it over too many for more of them to help.
+_REFERENCES, _REFERENCES_UNDER_JITTER = 8, 128
 _ROWS_AT_ONCE = 1024  # of the basis, to keep a temporary small
 
 
@@ -195,12 +198,14 @@ def moved(time: Floats, source: Load, target: Load) -> Floats:
 
 def _no_references(model: ReducedModel, march: March, mode_weight: Floats) -> References:
     waveforms = march.drive.waveforms
+    jitter_alone = march.drive.load.jitter and waveforms <= len(KINDS)
+    kept = _REFERENCES_UNDER_JITTER if jitter_alone else _REFERENCES
     follows = np.eye(waveforms)[march.drive.waveform]  # (ports, waveforms)
     return References(
-        order=np.tile(np.arange(KEPT), (SLOTS, 1)),
-        facts=np.zeros((SLOTS, KEPT, FACTS)),
-        state=np.empty((SLOTS, KEPT, 2 * model.poles.size)),
-        by_waveform=np.empty((SLOTS, KEPT, 3, waveforms)),
+        order=np.tile(np.arange(kept), (SLOTS, 1)),
+        facts=np.zeros((SLOTS, kept, FACTS)),
+        state=np.empty((SLOTS, kept, 2 * model.poles.size)),
+        by_waveform=np.empty((SLOTS, kept, 3, waveforms)),
         static_weight=(abs(model.basis @ model.static) @ follows).max(axis=0),
         step_weight=abs(march.by_delay(model.gain)).sum(axis=0) * mode_weight,
         usual_ramp=0.0,

@@ -17,9 +17,8 @@ from pdn.base.arrays import Floats, Ints
 from pdn.load.drive import Drive
 from pdn.load.edges import Edges
 from pdn.reduction.model import ReducedModel
-from pdn.transient._bisection import LEVELS
-from pdn.transient._march import SLOTS
-from pdn.transient._search import KEPT, PHASE
+from pdn.transient._pieces import LEVELS
+from pdn.transient._search import PHASE, References
 from pdn.transient._tally import Laps
 from pdn.transient._trace import POINTS, WORK, Accuracy, Polylines, trace
 from pdn.transient.march import March, edge_arrays
@@ -60,7 +59,7 @@ class ModelTracer:
         search = Search(march, self.resolution)
         scan = search.scan._replace(tolerance=self.resolution)
         search.references.facts[..., PHASE] = -1
-        lines = _no_polylines(scan.static.shape[1])
+        lines = _no_polylines(scan.static.shape[1], search.references)
         outputs = partial(_model_outputs, search, lines)
         played = self.drive.condensed(march.memory, np.empty(0))
         arrays, state = march.starting(None)
@@ -129,7 +128,7 @@ def signed(model: ReducedModel, rows: slice, factors: Floats) -> ReducedModel:
     return replace(model, basis=model.basis[rows] * factors[:, None])
 
 
-def _no_polylines(rank: int) -> Polylines:
+def _no_polylines(rank: int, references: References) -> Polylines:
     points = _HELD_VALUES // max(rank, 8)  # memory that is never touched costs nothing
     return Polylines(
         time=np.empty(points),
@@ -138,7 +137,7 @@ def _no_polylines(rank: int) -> Polylines:
         lap_first=np.zeros(points + 1, dtype=np.int64),
         lap_plays=np.empty(points, dtype=np.int64),
         used=np.zeros(3, dtype=np.int64),
-        of_reference=np.zeros((SLOTS, KEPT), dtype=np.int64),
+        of_reference=np.zeros_like(references.order),
         stack_patterns=np.zeros((LEVELS + 2, rank)),
         stack_row=np.zeros((LEVELS + 2, 2), dtype=np.int64),
     )
