@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, and ragged ranges of indices."""
+"""Names for the array types in signatures, and ranges of indices."""
 
 from typing import Any, TypeAlias
 
@@ -11,6 +11,17 @@ Ints: TypeAlias = NDArray[np.int64]
 Bools: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a scipy.sparse array; scipy ships no types
+
+_VALUES_AT_ONCE = 2**20
+
+
+def batches(count: int, width: int, multiple: int = 1) -> list[slice]:
+    """Cut `count` rows of `width` values into slices, so that a temporary of one stays small.
+
+    Each but the last has a whole `multiple` of rows.
+    """
+    rows = multiple * max(_VALUES_AT_ONCE // max(multiple * width, 1), 1)
+    return [slice(first, min(first + rows, count)) for first in range(0, count, rows)]
 
 
 def spans(first: Ints, count: Ints) -> Ints:

@@ -8,8 +8,12 @@ Over a step of `1 / rate` seconds, a branch that starts with current `i0` and ca
 
 where `v` is the voltage across it. So a step is three stages: inject `-Y (rate L i0 - vc0)` at each
 branch's ends, solve with the nodal matrix, and update `i` and `vc`.
+
+With each state scaled by `sqrt(L)` or `sqrt(C)`, reciprocity makes the step's transpose `S N S`,
+where `N` steps with the nodal matrix transposed, and `S` negates the capacitors' states.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +52,11 @@ class BackwardEuler:
 
     def __init__(self, circuit: Circuit, rate: float) -> None:
         self.circuit, self.rate = circuit, rate
-        self.admittance = circuit.admittance(rate)
-        self.factor = Factor.of(circuit, self.admittance)
+        admittance = circuit.admittance(rate)
+        self.factor = Factor.of(circuit, admittance)
         stores = storing(circuit)
         values = interleaved(
-            self.admittance[stores],
+            admittance[stores],
             rate * circuit.inductance[stores],
             circuit.elastance[stores] / rate,
         )
@@ -86,6 +90,15 @@ class BackwardEuler:
             _visit_branches(self.companion, scale, inductors, rows[cases], x, stepped[cases])
             voltage[:, cases] = x.take(slots, axis=0)[:, : len(rows) - first]
         return voltage, stepped
+
+    def step_rows_transposed(self, rows: Floats, scale: Floats) -> Floats:
+        """Apply the transpose of the step to `rows`, whose `scale` is `sqrt(L)` and `sqrt(C)`."""
+        other, mesh = copy.copy(self), self.companion
+        other.factor = self.factor.transposed()
+        other.companion = mesh._replace(rows=mesh.columns, columns=mesh.rows)
+        signed = scale.copy()
+        signed[self.circuit.inductors.size :] *= -1
+        return other.step_rows(rows, signed, np.empty(0, dtype=np.int64))[1]
 
 
 @kernel

@@ -70,6 +70,10 @@ class Factor:
     def slots(self) -> int:
         return (self.lower.start.size - 1) * LANES + 2 * len(self.border)
 
+    def transposed(self) -> "Factor":
+        """Return the factors of the transposed matrix, which share these ones' memory."""
+        return Factor(self.upper, self.border.T.copy(), self.lower, self.columns, self.rows)
+
     def solve(self, rhs: Floats) -> Floats:
         """Solve for a vector, or for each column of a matrix."""
         cases = rhs.reshape(len(rhs), -1)

@@ -6,25 +6,30 @@ four at a time, with the sums held in registers.
 
 import numpy as np
 
-from pdn.base.arrays import Floats
+from pdn.base.arrays import Array, Floats
 from pdn.linalg.jit import inlined, kernel
 
 _TILE = 512  # columns at a time, so that the few rows stay in the nearest cache
 _FEW = 24  # rows, past which BLAS is the faster
 
 
-def inner_products(few: Floats, many: Floats) -> Floats:
-    """Return `few @ many.T`."""
-    if len(few) > _FEW:
+def inner_products(few: Floats, many: Array) -> Floats:
+    """Return `few @ many.T`, in double precision even if `many` is in single."""
+    if len(few) > _FEW and many.dtype == few.dtype:
         return few @ many.T
     out = np.zeros((len(few) + 1, len(many) + 3))
     _add_inner_products(few, many, out)
     return out[: len(few), : len(many)]
 
 
-def project_out(few: Floats, basis: Floats) -> None:
-    """Remove from each row of `few`, in place, its part along the orthonormal rows of `basis`."""
-    _subtract_rows(few, basis, np.pad(inner_products(few, basis), ((0, 0), (0, 3))))
+def subtract_products(few: Floats, weights: Floats, many: Array) -> None:
+    """Take `weights @ many` from `few`, in place."""
+    if len(few) > _FEW and many.dtype == few.dtype:
+        few -= weights @ many
+        return
+    padded = np.zeros((len(few), len(many) + 3))
+    padded[:, : len(many)] = weights
+    _subtract_rows(few, many, padded)
 
 
 @inlined

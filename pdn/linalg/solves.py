@@ -15,9 +15,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdn.base.arrays import Complexes, Floats, Ints
+from pdn.base.arrays import Complexes, Floats, Ints, Sparse, batches
 from pdn.circuit.branches import Circuit
 from pdn.linalg.factor import Factor, pivoted
+from pdn.linalg.simd import LANES
 
 _DENSE = 600  # unknowns, up to which one dense solve takes less time than importing SuperLU
 
@@ -29,7 +30,7 @@ class CircuitState(NamedTuple):
     state: Floats  # (states, ...): inductor currents, then capacitor voltages
 
 
-def operating_point(circuit: Circuit, injected: Floats) -> CircuitState:
+def operating_point(circuit: Circuit, injected: Floats | Sparse) -> CircuitState:
     """Solve at DC for the currents `injected`, in A, (unknowns,) or (unknowns, cases).
 
     Returns
@@ -42,16 +43,21 @@ def operating_point(circuit: Circuit, injected: Floats) -> CircuitState:
     conductance = np.zeros_like(circuit.resistance)
     np.divide(1, circuit.resistance, out=conductance, where=conducts & (circuit.resistance != 0))
 
-    rhs = injected.reshape(len(injected), -1)
-    rhs = np.vstack([rhs, np.zeros((shorts.size, rhs.shape[1]))])
-    solved = Factor.of(_with_currents(circuit, shorts), conductance).solve(rhs)
-    voltage, through_shorts = np.split(solved, [circuit.unknowns])
-
-    across = circuit.incidence.T @ voltage
-    current = conductance[:, None] * across
-    current[shorts] = through_shorts
-    state = np.vstack([current[circuit.inductors], across[circuit.capacitors]])
-    return CircuitState(voltage.reshape(injected.shape), state.reshape(-1, *injected.shape[1:]))
+    factor = Factor.of(_with_currents(circuit, shorts), conductance)
+    columns, cases = injected.reshape(circuit.unknowns, -1), injected.shape[1:]
+    count = columns.shape[1]
+    voltage = np.empty((circuit.unknowns, count), order="F")
+    state = np.empty((circuit.states, count), order="F")
+    for own in batches(count, conductance.size, LANES):
+        rhs = columns[:, own] if isinstance(columns, np.ndarray) else columns[:, own].toarray()
+        solved = factor.solve(np.vstack([rhs, np.zeros((shorts.size, rhs.shape[1]))]))
+        voltage[:, own], through_shorts = np.split(solved, [circuit.unknowns])
+        across = circuit.incidence.T @ solved[: circuit.unknowns]
+        current = conductance[:, None] * across
+        current[shorts] = through_shorts
+        state[: circuit.inductors.size, own] = current[circuit.inductors]
+        state[circuit.inductors.size :, own] = across[circuit.capacitors]
+    return CircuitState(voltage.reshape(injected.shape), state.reshape(circuit.states, *cases))
 
 
 def branch_currents(circuit: Circuit, at: CircuitState) -> Floats:
@@ -63,7 +69,7 @@ def branch_currents(circuit: Circuit, at: CircuitState) -> Floats:
     inductors, capacitors = np.split(at.state, [circuit.inductors.size])
     current = circuit.incidence.T @ at.voltage
     current[circuit.capacitors] -= capacitors
-    current = (current.T / np.where(circuit.resistance == 0, np.inf, circuit.resistance)).T
+    np.divide(current.T, np.where(circuit.resistance, circuit.resistance, np.inf), out=current.T)
     current[circuit.inductors] = inductors
     return np.asarray(current)
 

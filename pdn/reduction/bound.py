@@ -30,7 +30,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.base.arrays import Complexes, Floats
+from pdn.base.arrays import Complexes, Floats, batches
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.modes import Modes
 
@@ -70,7 +70,9 @@ def response_bound(modes: Modes, outputs: Floats, load: Excitation) -> float:
     if not modes.stable:
         return np.inf
     form = bounding_form(modes, outputs.T @ outputs, load)
-    squares = np.einsum("ij,ij->i", outputs @ form, outputs)
+    squares = np.concatenate(
+        [np.vecdot(outputs[own] @ form, outputs[own]) for own in batches(*outputs.shape)]
+    )
     return float(np.sqrt(abs(squares).max()))
 
 
@@ -79,8 +81,13 @@ def bounding_rows(modes: Modes, outputs: Floats, load: Excitation) -> Floats:
 
     A row's length bounds that output, and the distance between two rows bounds their difference.
     """
-    squares, directions = np.linalg.eigh(bounding_form(modes, outputs.T @ outputs, load))
-    return np.asarray(outputs @ (directions * np.sqrt(abs(squares))))
+    return outputs @ bounding_root(modes, outputs.T @ outputs, load)
+
+
+def bounding_root(modes: Modes, gram: Floats, load: Excitation) -> Floats:
+    """Return that `R`, for rows whose Gram matrix is `gram`."""
+    squares, directions = np.linalg.eigh(bounding_form(modes, gram, load))
+    return np.asarray(directions * np.sqrt(abs(squares)))
 
 
 def bounding_form(modes: Modes, gram: Floats, load: Excitation) -> Floats:

@@ -13,27 +13,29 @@ from this basis is stable. A controller's states store no real energy, so they a
 """
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import lru_cache, partial
 from itertools import count
 
 import numpy as np
 
-from pdn.base.arrays import Bools, Floats
+from pdn.base.arrays import Bools, Floats, batches
 from pdn.circuit.branches import Circuit
 from pdn.circuit.labels import Role
 from pdn.circuit.system import System
 from pdn.linalg.backward_euler import BackwardEuler
-from pdn.linalg.products import inner_products, project_out
+from pdn.linalg.products import inner_products
+from pdn.linalg.simd import LANES
 from pdn.linalg.solves import operating_point
+from pdn.reduction.basis import Basis
 from pdn.reduction.modes import Projection
 
 SMALL = 64  # a circuit with no more states than this is not reduced
 FEW_PORTS = 8  # more are worth combining, so that a block holds only what the load needs
 _WEAKEST_RESIDUAL = 0.2  # of the strongest; weaker combinations of ports wait for a later round
-_DEFLATION = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
 _GROWTH = 1.15  # the basis grows this much between models, so that their difference says something
 _WIDEST_BAND = 1e8  # the largest shift over the smallest, so that half the digits survive
 _ALL_SHIFTS = 0.0  # the key of the one block that every shift takes in turn
+_CACHED_UNKNOWNS = 2**19  # over all the factorisations that are kept for later rounds
 _NO_UNKNOWNS = np.empty(0, dtype=np.int64)
 
 
@@ -50,7 +52,9 @@ class Krylov:
         The least ratio of one model's order to that of the one before.
     scale : ndarray
         `sqrt(L)` or `sqrt(C)` for each state.
-    dc : Solution
+    basis : Basis
+        `V`.
+    dc : CircuitState
         The operating point for one unit at each port.
     projected : BackwardEuler
         The step that is projected, `M(s0)`.
@@ -65,36 +69,35 @@ class Krylov:
         """
         self.system, self.growth, self.combined = system, _GROWTH, combinations is not None
         circuit = self.circuit = system.circuit
-        self.dc = operating_point(circuit, system.B.toarray())
+        self.dc = operating_point(circuit, system.B)
         inductance = circuit.inductance[circuit.inductors]
         self.scale = np.sqrt(np.append(inductance, 1 / circuit.elastance[circuit.capacitors]))
-        self._dc_states = np.multiply(self.dc.state.T, self.scale, order="C")  # X0
+        self._dc_states = self.dc.state.T  # X0, but for `scale`
         in_controller = _controller_states(circuit)
 
         lowest = max(10 * self._own_rate(in_controller), 1 / slowest, 1 / _WIDEST_BAND / fastest)
         rising = np.geomspace(lowest, max(1 / fastest, 100 * lowest), 4)
         self.shifts = rising[::-1]
-        self._step_at = cache(partial(BackwardEuler, circuit))
-        self.projected = self._step_at(_on_grid(rising[2]))
+        self.projected = BackwardEuler(circuit, _on_grid(rising[2]))
+        cache = lru_cache(_CACHED_UNKNOWNS // (circuit.unknowns + 1))
+        self._factored = cache(partial(BackwardEuler, circuit))
 
-        self.order = 0
-        self._basis = np.empty((0, circuit.states))  # V, with room to spare
-        self._stepped = np.empty((0, circuit.states))  # M(s0) applied to each row of V
-        self._outputs = np.empty((system.C.shape[0], 0))  # the system's rows after that step
+        self.basis = Basis(circuit.states)
+        self._outputs = np.empty((system.C.shape[0], 0))  # the system's rows of V M(s0)'
         self._step = np.empty((0, 0))  # V M(s0) V', as of the latest projection
-        self._stepped_gram = np.empty((0, 0))  # kept only with many ports
+        self._stepped_gram = np.empty((0, 0))  # V M(s0)' M(s0) V', only with many ports
         self._many_ports = self.combined or (
             circuit.states > SMALL and len(self._dc_states) > FEW_PORTS
         )
         self._excited: Callable[[float], Floats] | None = None
         self._static = np.empty((0, len(self._dc_states)))  # V X0, as of the latest projection
         first = self._dc_states if combinations is None else combinations @ self._dc_states
-        self._latest_blocks = {_ALL_SHIFTS: self._first_block(first, in_controller)}  # by shift
+        first = self._first_block(first * self.scale, in_controller)
+        self._latest_blocks = {_ALL_SHIFTS: first}  # by shift
 
     @property
-    def basis(self) -> Floats:
-        """`V`, (order, states)."""
-        return self._basis[: self.order]
+    def order(self) -> int:
+        return len(self.basis)
 
     @property
     def complete(self) -> bool:
@@ -122,7 +125,8 @@ class Krylov:
             if self.complete or (number and self.order > self.growth * len(self._step)):
                 projection = self._project()
                 if self.complete:  # make sure, as one shift can miss what another would find
-                    self._latest_blocks = {_ALL_SHIFTS: self._extend(self._stepped[: self.order])}
+                    stepped = self._stepped(self.basis.combine(np.eye(self.order)))
+                    self._latest_blocks = {_ALL_SHIFTS: self.basis.extend(stepped)}
                     self._excited = None
                 yield projection
             if self.complete:
@@ -141,33 +145,40 @@ class Krylov:
 
         That is the Gram matrix of what the basis lacks of the ports' DC states.
         """
-        whole = inner_products(combinations @ self._dc_states, self._dc_states)
+        whole = inner_products(combinations @ self._dc_states * self.scale**2, self._dc_states)
         return np.asarray(whole - combinations @ self._static.T @ self._static)
 
     def admit(self, combinations: Floats, shifts: Floats) -> None:
         """Add the DC states of more combinations of the ports, and a block at each shift."""
-        block = self._extend(combinations @ self._dc_states)
+        block = self.basis.extend(combinations @ self._dc_states * self.scale)
         for shift in shifts:
-            block = self._extend(self._next_block(self._step_at(_on_grid(shift)), block))
+            block = self.basis.extend(self._next_block(self._step_at(_on_grid(shift)), block))
+
+    def _step_at(self, shift: float) -> BackwardEuler:
+        return self.projected if shift == self.projected.rate else self._factored(shift)
+
+    def _stepped(self, rows: Floats) -> Floats:
+        return self.projected.step_rows(rows, self.scale, _NO_UNKNOWNS)[1]
 
     def _own_rate(self, in_controller: Bools) -> float:
         """Estimate the circuit's slowest rate, in 1/s, as its DC loss over its stored energy."""
         # Port by port, as one that is driven in volts would swamp those driven in amperes.
-        power = abs((self.system.B.T @ self.dc.voltage).diagonal())
-        stored = np.einsum("ps,ps,s->p", self._dc_states, self._dc_states, 1.0 * ~in_controller)
+        power = abs(self.system.B.multiply(self.dc.voltage).sum(axis=0))
+        weight = self.scale**2 * ~in_controller
+        stored = np.einsum("ps,ps,s->p", self._dc_states, self._dc_states, weight)
         return float(min(power[stored > 0] / stored[stored > 0], default=0.0))
 
     def _first_block(self, dc_states: Floats, in_controller: Bools) -> Floats:
         """Start the basis, and return the block to grow from."""
         states = self.circuit.states
         if states <= SMALL:
-            self._extend(np.eye(states))
+            self.basis.extend(np.eye(states))
             return np.empty((0, states))
         controller = np.zeros((in_controller.sum(), states))
         controller[:, in_controller] = np.eye(len(controller))
         # Whatever the controller does to the rest of the circuit enters through its few outputs.
-        driven = self._next_block(self.projected, self._extend(controller))
-        return self._extend(np.vstack([dc_states, driven]))
+        driven = self._next_block(self.projected, self.basis.extend(controller))
+        return self.basis.extend(np.vstack([dc_states, driven]))
 
     def _grow(self, shift: float) -> None:
         key = shift if self._excited else _ALL_SHIFTS
@@ -176,20 +187,19 @@ class Krylov:
             residuals = self._residuals(self._excited(shift))
             _, stepped = self._step_at(shift).step_rows(residuals, self.scale, _NO_UNKNOWNS)
             errors = residuals + (self.projected.rate / shift - 1) * stepped
-            self._latest_blocks[key] = self._extend(errors)
+            self._latest_blocks[key] = self.basis.extend(errors)
         elif self._latest_blocks[key].size:
             block = self._next_block(self._step_at(shift), self._latest_blocks[key])
-            self._latest_blocks[key] = self._extend(block)
+            self._latest_blocks[key] = self.basis.extend(block)
 
     def _residuals(self, states: Floats) -> Floats:
         """Step a model's `states`, and return the strongest rows in what leaves its basis."""
-        order = len(self._step)
         inside = self._step @ states
         outside_gram = states.T @ self._stepped_gram @ states - inside.T @ inside
         squares, combinations = np.linalg.eigh(outside_gram)
         strongest = combinations[:, squares > _WEAKEST_RESIDUAL**2 * squares[-1]].T
-        whole = strongest @ states.T @ self._stepped[:order]
-        return np.asarray(whole - strongest @ inside.T @ self._basis[:order])
+        whole = self._stepped(self.basis.combine(strongest @ states.T))
+        return whole - self.basis.combine(strongest @ inside.T)
 
     def _next_block(self, step: BackwardEuler, block: Floats) -> Floats:
         """Step a block. Where that hardly moves a row, return its change, lest it be deflated."""
@@ -199,55 +209,42 @@ class Krylov:
                 row -= before
         return stepped
 
-    def _extend(self, rows: Floats) -> Floats:
-        """Add what is new in `rows` to the basis, by block Gram-Schmidt, and return it."""
-        basis, length = self.basis, np.sqrt(np.vecdot(rows, rows))
-        rows = np.divide(rows, length[:, None] + 1e-300, order="C")
-        for least in (_DEFLATION, 0.5):  # the second pass removes the rounding of the first
-            project_out(rows, basis)
-            squares, directions = np.linalg.eigh(inner_products(rows, rows))
-            new = squares > least**2
-            rows = (directions[:, new] / np.sqrt(squares[new])).T @ rows
-        order = self.order + len(rows)
-        if order > len(self._basis):
-            self._basis = _with_room(basis, order)
-        self._basis[self.order : order] = rows
-        self.order = order
-        return np.asarray(rows)
-
     def _project(self) -> Projection:
-        """Bring `V M(s0) V'` and the outputs up to date with the rows added since last time."""
-        old, basis, readout = len(self._step), self.basis, self.system.readout
-        if self.order > len(self._stepped):
-            self._stepped = _with_room(self._stepped[:old], self.order)
-        stepped = self._stepped[: self.order]
-        picked, stepped[old:] = self.projected.step_rows(basis[old:], self.scale, readout.unknowns)
-        if readout.states.size:
-            states = stepped[old:, readout.states] / self.scale[readout.states]
-            picked = np.vstack([picked, states.T])
-        self._outputs = np.hstack([self._outputs, readout.combine(picked)])
+        """Bring `V M(s0) V'` and the outputs up to date with the rows added since last time.
 
-        old_columns = np.vstack([self._step, inner_products(basis[old:], stepped[:old])])
-        self._step = np.hstack([old_columns, inner_products(stepped[old:], basis).T])
+        To keep `M(s0) V'` would double the memory. So new rows meet old ones through the transpose.
+        """
+        old, order, readout = len(self._step), self.order, self.system.readout
+        grown, identity = (0, order - old), np.eye(order)
+        self._step, self._outputs = (
+            np.pad(self._step, grown),
+            np.pad(self._outputs, ((0, 0), grown)),
+        )
+        self._static = np.pad(self._static, (grown, (0, 0)))
         if self._many_ports:
-            new_rows = inner_products(stepped[old:], stepped)
-            self._stepped_gram = np.block([[self._stepped_gram, new_rows[:, :old].T], [new_rows]])
-        self._static = np.vstack([self._static, inner_products(basis[old:], self._dc_states)])
-        rate, identity = self.projected.rate, np.eye(self.order)
-        return Projection(rate, self._step, identity, self._static, self.circuit.passive)
+            self._stepped_gram = np.pad(self._stepped_gram, grown)
+        transposed = partial(self.projected.step_rows_transposed, scale=self.scale)
+        for batch in batches(order - old, self.circuit.states, LANES):
+            new = slice(old + batch.start, old + batch.stop)
+            rows = self.basis.combine(identity[new])
+            self._static[new] = inner_products(rows * self.scale, self._dc_states)
+            if old:
+                self._step[new] = self.basis.coordinates(transposed(rows))
+            picked, rows = self.projected.step_rows(rows, self.scale, readout.unknowns)
+            self._step[:, new] = self.basis.coordinates(rows).T
+            if readout.states.size:
+                states = rows[:, readout.states] / self.scale[readout.states]
+                picked = np.vstack([picked, states.T])
+            self._outputs[:, new] = readout.combine(picked)
+            if self._many_ports:
+                gram = self.basis.coordinates(transposed(rows))
+                self._stepped_gram[new], self._stepped_gram[:, new] = gram, gram.T
+        rate, passive = self.projected.rate, self.circuit.passive
+        return Projection(rate, self._step, identity, self._static, passive)
 
 
 def _controller_states(circuit: Circuit) -> Bools:
     return circuit.of_kind(Role.CONTROLLER)[np.append(circuit.inductors, circuit.capacitors)]
-
-
-def _with_room(rows: Floats, needed: int) -> Floats:
-    # Pages that are never written take no memory, so room to spare is free.
-    states = rows.shape[1]
-    wanted, most = max(4 * needed, 192), max(states, needed)
-    roomy = np.empty((min(wanted, most), states))
-    roomy[: len(rows)] = rows
-    return roomy
 
 
 def _on_grid(shift: float) -> float:

@@ -22,7 +22,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from pdn.base.arrays import Complexes, Floats
+from pdn.base.arrays import Complexes, Floats, batches
 from pdn.base.background import second_core
 from pdn.base.errors import InputError
 from pdn.circuit.system import System
@@ -30,7 +30,8 @@ from pdn.linalg.backward_euler import BackwardEuler
 from pdn.linalg.solves import CircuitState
 from pdn.load.drive import Drive
 from pdn.reduction.balance import truncated
-from pdn.reduction.bound import bounding_rows
+from pdn.reduction.basis import Basis
+from pdn.reduction.bound import bounding_root
 from pdn.reduction.combinations import with_lone_ports_shared, worth_combining
 from pdn.reduction.convergence import check_order, converge, sample_rows
 from pdn.reduction.edge_sum import edge_sum
@@ -54,7 +55,7 @@ class Lifting:
 
     # Its patterns are the Krylov outputs and then the Krylov states; it has no basis.
     model: ReducedModel
-    basis: Floats  # (order, states)
+    basis: Basis
     scale: Floats  # (states,)
     step: BackwardEuler  # the one that was projected
     dc: CircuitState  # for one unit at each port
@@ -62,7 +63,7 @@ class Lifting:
     def solution(self, modes: Complexes, amperes: Floats) -> CircuitState:
         """Return the whole circuit, given the state of `model` and the port currents."""
         in_basis = (self.model.shape @ modes).real.reshape(2, -1)
-        step_earlier, state = in_basis @ self.basis / self.scale
+        step_earlier, state = self.basis.combine(in_basis) / self.scale
         # Node voltages are no states: they come from stepping to this instant.
         voltage = self.step.step(step_earlier[:, None]).voltage[:, 0]
         return CircuitState(voltage + self.dc.voltage @ amperes, state + self.dc.state @ amperes)
@@ -120,16 +121,16 @@ def _reduce(
             ReducedModel.of(modes, static, np.eye(len(outputs)), error), sensed, lifting
         )
 
-    basis, inverse, spatial_error = _spatial_basis(
-        modes, outputs, static, load, _SPATIAL * tolerance
-    )
-    modes = modes._replace(shape=inverse @ outputs @ modes.shape)
+    basis, spatial_error = _spatial_basis(modes, outputs, static, load, _SPATIAL * tolerance)
+    gram = basis.T @ basis + 1e-200 * np.eye(basis.shape[1])
+    modes = modes._replace(shape=np.linalg.solve(gram, basis.T @ outputs) @ modes.shape)
+    static = np.asarray(np.linalg.solve(gram, basis.T @ static), float)
     error += spatial_error
     if load.total and modes.poles.size:
         allowed = max(_TRUNCATION * tolerance, 0.999 * tolerance - error)
         modes, truncation_error = truncated(modes, basis, load, rate, allowed)
         error += truncation_error
-    return Reduction(ReducedModel.of(modes, inverse @ static, basis, error), sensed, lifting)
+    return Reduction(ReducedModel.of(modes, static, basis, error), sensed, lifting)
 
 
 def _reduce_combined(
@@ -171,8 +172,7 @@ def _untruncated(
     with_states = modes._replace(shape=np.vstack([modes.shape, vectors]))
     no_static = np.zeros((len(with_states.shape), static.shape[1]))
     whole = ReducedModel.of(with_states, no_static, np.empty((0, 0)), error)
-    basis = krylov.basis[: len(vectors)]
-    return static, sensed, Lifting(whole, basis, krylov.scale, krylov.projected, krylov.dc)
+    return static, sensed, Lifting(whole, krylov.basis, krylov.scale, krylov.projected, krylov.dc)
 
 
 def _rounding_error(modes: Modes, outputs: Floats, load: Excitation, tolerance: float) -> float:
@@ -190,7 +190,7 @@ def _rounding_error(modes: Modes, outputs: Floats, load: Excitation, tolerance: 
 
 def _spatial_basis(
     modes: Modes, outputs: Floats, static: Floats, load: Excitation, allowed: float
-) -> tuple[Floats, Floats, float]:
+) -> tuple[Floats, float]:
     """Find the few patterns that span the outputs to within `allowed` volts.
 
     An output is a dynamic part, within the length of its row of `bounding_rows`, plus a static
@@ -202,20 +202,20 @@ def _spatial_basis(
     -------
     basis : ndarray
         (outputs, rank).
-    inverse : ndarray
-        (rank, outputs), its pseudo-inverse.
     error : float
         A bound, in volts.
     """
-    ports = static.shape[1]
-    dynamic = bounding_rows(modes, outputs, load)
-    rows = 2**0.5 * np.hstack([dynamic, static * load.largest * ports**0.5])
-    strongest_first = np.linalg.eigh(rows.T @ rows)[1][:, ::-1]
-    patterns = rows @ strongest_first
+    root, ports = bounding_root(modes, outputs.T @ outputs, load), static.shape[1]
+    parts, weight = batches(len(outputs), len(root) + ports), load.largest * ports**0.5
 
-    dropped_squares = np.cumsum(patterns[:, ::-1] ** 2, axis=1).max(axis=0)[::-1]
-    error_by_rank = np.append(np.sqrt(dropped_squares), 0)
+    def rows(own: slice) -> Floats:
+        return np.asarray(2**0.5 * np.hstack([outputs[own] @ root, static[own] * weight]))
+
+    weakest_first = np.linalg.eigh(sum(part.T @ part for part in map(rows, parts)))[1]
+    dropped = [np.cumsum((rows(own) @ weakest_first) ** 2, axis=1).max(axis=0) for own in parts]
+    error_by_rank = np.append(np.sqrt(np.max(dropped, axis=0))[::-1], 0)
     rank = max(int((error_by_rank > allowed).sum()), 1)
-    basis = patterns[:, :rank]
-    inverse = np.linalg.solve(basis.T @ basis + 1e-200 * np.eye(rank), basis.T)
-    return basis, inverse, error_by_rank[rank]
+    basis, kept = np.empty((len(outputs), rank)), weakest_first[:, ::-1][:, :rank].copy()
+    for own in parts:
+        basis[own] = rows(own) @ kept
+    return basis, error_by_rank[rank]

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.base.arrays import Floats, Sparse
+from pdn.base.arrays import Array, Floats, Sparse, batches
 from pdn.circuit.branches import Circuit
 from pdn.linalg.simd import LANES
 from pdn.linalg.solves import CircuitState, branch_currents
 from pdn.reduction.balance import truncated
-from pdn.reduction.bound import bounding_rows
+from pdn.reduction.basis import Basis, storage_type
+from pdn.reduction.bound import bounding_root
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.model import ReducedModel
 from pdn.reduction.modes import Modes
@@ -33,7 +34,7 @@ class WholeCircuit(NamedTuple):
     """A model whose inputs and patterns, `x = [u; Re(shape z)]`, give the whole circuit."""
 
     model: ReducedModel  # it has no static part and no basis
-    current: Floats  # A, (branches, x): in each branch
+    current: Array  # A, (branches, x): in each branch, in the precision of the basis
     at_ports: Floats  # V, (ports, x): each port's voltage, weighted as its current is
 
 
@@ -45,23 +46,25 @@ def whole_circuit(
     `ports`, (unknowns, ports), holds the weights on the node voltages that give `at_ports`.
     The patterns that are dropped hold at most `left_out` of the bound on each part's dynamics.
     """
-    circuit, order = lifting.step.circuit, len(lifting.basis)
+    circuit, order = lifting.step.circuit, len(lifting.model.shape) // 2
     # The first rows are the states one step earlier, which a step turns into the whole circuit.
     model = replace(lifting.model, shape=lifting.model.shape[:order])
     into, out_of = _principal_components(model, lifting.basis, circuit, load, left_out)
 
     inputs = ports.shape[1]
-    current = np.empty((circuit.resistance.size, inputs + len(into)), order="F")
+    shape = circuit.resistance.size, inputs + len(into)
+    current = np.empty(shape, storage_type(circuit.states), order="F")
     at_ports = np.empty((inputs, current.shape[1]))
-    current[:, :inputs] = branch_currents(circuit, lifting.dc)
-    at_ports[:, :inputs] = ports.T @ lifting.dc.voltage
-    earlier, every_unknown = out_of.T @ lifting.basis, np.arange(circuit.unknowns)
-    for first in range(0, len(into), LANES):  # a few at a time, to keep the temporaries small
-        rows = earlier[first : first + LANES]
-        voltage, stepped = lifting.step.step_rows(rows, lifting.scale, every_unknown)
-        columns = slice(inputs + first, inputs + first + LANES)
-        state = CircuitState(voltage, (stepped / lifting.scale).T)
-        current[:, columns] = branch_currents(circuit, state)
+    for own in batches(inputs, len(current)):
+        dc = CircuitState(lifting.dc.voltage[:, own], lifting.dc.state[:, own])
+        current[:, own], at_ports[:, own] = branch_currents(circuit, dc), ports.T @ dc.voltage
+    every_unknown = np.arange(circuit.unknowns)
+    for own in batches(len(into), len(current), LANES):
+        rows = lifting.basis.combine(out_of.T[own])
+        voltage, rows = lifting.step.step_rows(rows, lifting.scale, every_unknown)
+        rows /= lifting.scale
+        columns = slice(inputs + own.start, inputs + own.stop)
+        current[:, columns] = branch_currents(circuit, CircuitState(voltage, rows.T))
         at_ports[:, columns] = ports.T @ voltage
     no_static = np.zeros((len(into), inputs))
     return WholeCircuit(
@@ -70,20 +73,20 @@ def whole_circuit(
 
 
 def _principal_components(
-    model: ReducedModel, basis: Floats, circuit: Circuit, load: Excitation, left_out: float
+    model: ReducedModel, basis: Basis, circuit: Circuit, load: Excitation, left_out: float
 ) -> tuple[Floats, Floats]:
     """Return the maps from the basis to the patterns, (rank, order), and back, (order, rank)."""
-    order = len(basis)
+    order = len(model.shape)
     if not (order and load.total):
         return np.empty((0, order)), np.empty((order, 0))
-    root = bounding_rows(_with_conjugates(model), np.eye(order), load)  # F^(1/2)
+    root = bounding_root(_with_conjugates(model), np.eye(order), load)  # F^(1/2)
 
     samples = []
     for first, branches in (0, circuit.inductors), (circuit.inductors.size, circuit.capacitors):
         for part in np.unique(circuit.part[branches]):
             states = first + np.flatnonzero(circuit.part[branches] == part)
             chosen = np.random.default_rng(0).permutation(states)[:_SAMPLED_STATES]
-            samples.append(basis[:, chosen].T)
+            samples.append(basis.columns(chosen)[:order].T)
     sizes = np.array([np.linalg.norm(sample @ root) for sample in samples])
     sizes = sizes.clip(_STILL * sizes.max() or 1)
     S = np.vstack([sample / size for sample, size in zip(samples, sizes, strict=True)])
@@ -111,14 +114,18 @@ def for_outputs(
     """
     static, dynamic = np.split(rows, [model.gain.shape[1]], axis=1)
     directions = np.linalg.eigh(dynamic.T @ dynamic)[1]  # the weakest first
-    dynamic = dynamic @ directions
-    kept = np.cumsum(dynamic**2, axis=1).max(axis=0) > (_FOR_PATTERNS * allowed) ** 2
+    dropped = [
+        np.cumsum((dynamic[own] @ directions) ** 2, axis=1).max(axis=0)
+        for own in batches(*dynamic.shape)
+    ]
+    kept = np.max(dropped, axis=0) > (_FOR_PATTERNS * allowed) ** 2
     if not kept.any():
         return model, rows
+    dynamic = dynamic @ directions[:, kept]
     modes = _with_conjugates(replace(model, shape=directions[:, kept].T @ model.shape))
-    modes, _ = truncated(modes, dynamic[:, kept], load, rate, (1 - _FOR_PATTERNS) * allowed)
+    modes, _ = truncated(modes, dynamic, load, rate, (1 - _FOR_PATTERNS) * allowed)
     smaller = ReducedModel.of(modes, model.static[: kept.sum()], model.basis, 0.0)
-    return smaller, np.hstack([static, dynamic[:, kept]])
+    return smaller, np.hstack([static, dynamic])
 
 
 def _with_conjugates(model: ReducedModel) -> Modes:

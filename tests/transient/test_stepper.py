@@ -97,6 +97,10 @@ def test_implicit_steps_of_any_circuit_obey_its_equations(seed, controlled, case
     probe, rows = implicit.step_rows(before.T * scale, scale, np.array([0]))
     assert np.allclose(probe, voltage[0]) and np.allclose(rows, after.T * scale)
 
+    energy = np.sqrt(np.append(circuit.inductance[coils], 1 / circuit.elastance[caps]))
+    _, matrix = implicit.step_rows(np.eye(energy.size), energy, np.array([0]))
+    assert np.allclose(implicit.step_rows_transposed(np.eye(energy.size), energy), matrix.T)
+
     # A trapezoidal step goes twice as far as a backward Euler step of half the length.
     start = CircuitState(np.zeros(circuit.unknowns), before[:, 0])
     stepper = Stepper(
