@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pdn.base.arrays import Floats, Ints, Sparse
+from pdn.base.arrays import Floats, Ints, Sparse, batches
 from pdn.circuit.system import OutputGroup, System
 from pdn.load.drive import Drive
 from pdn.load.integrals import per_second, phase_durations
@@ -78,10 +78,13 @@ def _from_model(lifting: Lifting, drive: Drive, wanted: Wanted, advance: Progres
     heat = np.zeros((len(products), len(circuit.parts)))
     for part in range(len(circuit.parts)):
         branches = np.flatnonzero((circuit.part == part) & (wanted.heating != 0))
-        own = current[branches]
-        heat[:, part] = np.tensordot(products, own.T * wanted.heating[branches] @ own)
+        for batch in batches(branches.size, current.shape[1]):
+            own, ohms = current[branches[batch]], wanted.heating[branches[batch]]
+            heat[:, part] += np.tensordot(products, own.T * ohms @ own)
 
     rows = current[wanted.branches]
+    del current  # on a fine mesh, the largest array of a sign-off after the basis
+    rows = rows.astype(float, copy=False)
     mean_square = np.array([np.vecdot(rows @ phase, rows) for phase in products]).clip(0)
     rms, parts = np.sqrt(mean_square.max(axis=0)), circuit.part[wanted.branches]
     largest = np.zeros(len(circuit.parts))
