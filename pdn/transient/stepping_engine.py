@@ -37,7 +37,10 @@ MAX_TIME_STEPS = 20_000_000
 MAX_RING_OUT = 200_000  # time steps after the load
 _LONGEST = 0.25e-9  # s, after a breakpoint: both runs would damp a ring far faster than their steps
 _STRETCH = 32  # time steps between checks
+_SHORT_STRETCH = 8  # while steps are still growing after a breakpoint
 _AIM = 0.3  # of the tolerance, which leaves room for the error to build up
+# Of the outputs' furthest move. Steps grow no further, as the currents of a light load reuse them.
+_RELATIVE_AIM = 0.003
 _PARABOLA_ERROR = 0.6  # a parabola misses by a quarter of what one step adds to the difference
 _ROUNDING = 0.01  # of the tolerance: the least error that is stated
 _RETRIES = 3  # of one stretch, before its error is put down to earlier ones
@@ -55,6 +58,8 @@ class _Checkpoint(NamedTuple):
     fine: Stepper
     step: float  # s, the coarse run's next
     after_breakpoint: float  # s; between breakpoints, steps may grow far longer than this
+    steps: int = _SHORT_STRETCH  # in the next stretch, unless a breakpoint is near
+    moved: float = 0.0  # the furthest that an output has been from its start
 
 
 class _Stretch(NamedTuple):
@@ -85,6 +90,9 @@ class SteppingEngine:
         self._first_step = step = min(float(np.median(drive.load.ramp)) / 2, _LONGEST)
         self._aim = _AIM * tolerance
         self._start = operating_point(system.circuit, system.B @ self._amperes[0])
+        self._at_start = normalised.read(*self._start)
+        if normalised.D is not None:
+            self._at_start += normalised.D @ self._amperes[0]
         stepper = Stepper(normalised, self._start, damped=True)
         self._checkpoints = [_Checkpoint(0.0, stepper, stepper, step, step)]
         self._grids: list[Floats] = []  # the times of each stretch, once the whole load is solved
@@ -98,7 +106,7 @@ class SteppingEngine:
     @cached_property
     def resistance(self) -> Floats:
         system = self.system
-        dc = operating_point(system.circuit, system.B.toarray())
+        dc = operating_point(system.circuit, system.B)
         return system.dc_gain(*dc)[: system.outputs]
 
     def envelope(
@@ -194,7 +202,7 @@ class SteppingEngine:
                 saved = self._checkpoints[self._checkpoint_before(due * (1 - 1e-9))]
                 now = max(now, saved, key=_BY_TIME)
                 stretch, after = self._advance(now, background)
-                ringing = ringing + 2 * _STRETCH if now.time >= self._load_ends else 0
+                ringing = ringing + 2 * now.steps if now.time >= self._load_ends else 0
                 _check_ring_out(ringing)
                 if stretch.error <= self.tolerance:
                     yield stretch
@@ -217,13 +225,16 @@ class SteppingEngine:
         runs = Doubling(finer, coarse.outputs(time, self._current), pending.result())
         curves, error = self._interpolated(runs, now.after_breakpoint)
 
-        growth = max(step_factor(error, self._aim), 1)
+        moved = max(now.moved, float(abs(runs.coarse - self._at_start).max()))
+        aim = min(self._aim, max(_RELATIVE_AIM * moved, _ROUNDING * self.tolerance))
+        growth = max(step_factor(error, aim), 1)
         step = after_breakpoint = now.after_breakpoint
         if not ends_at_breakpoint:
             step = now.step * growth
         elif now.step <= after_breakpoint:
             step = after_breakpoint = min(now.step * min(growth, _MOST_GROWTH), self._first_step)
-        after = _Checkpoint(time[-1], coarse, fine, step, after_breakpoint)
+        steps = _SHORT_STRETCH if ends_at_breakpoint or growth > 1 else _STRETCH
+        after = _Checkpoint(time[-1], coarse, fine, step, after_breakpoint, steps, moved)
         return _Stretch(now, curves, error), after
 
     def _interpolated(self, runs: Doubling, after_breakpoint: float) -> tuple[Parabolas, float]:
@@ -248,7 +259,7 @@ class SteppingEngine:
         window = now.time + np.array([sliver / 2, (_STRETCH + 0.5) * step])
         first, last = np.searchsorted(self._breakpoints, window, side="right")
         ahead = self._breakpoints[first:last][: 1 if has_grown else _STRETCH]
-        ends = np.append(now.time, ahead if ahead.size else now.time + _STRETCH * step)
+        ends = np.append(now.time, ahead if ahead.size else now.time + now.steps * step)
         if self._jumps and not has_grown:
             ends = np.union1d(ends, ends[:-1][np.diff(ends) > 2 * sliver] + sliver)
         return time_grid(ends, step), bool(ahead.size)

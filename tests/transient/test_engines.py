@@ -68,6 +68,17 @@ def test_the_stepper_matches_matrix_exponentials_in_any_window(seed):
     assert abs(whole[system.nodes] - exact[11]).max() <= 2 * TOLERANCE
 
 
+@pytest.mark.parametrize(("seed", "amperes"), [(0, 0.3), (1, 3), (2, 30), (3, 300)])
+def test_the_steppers_error_covers_rows_between_which_its_steps_grow(seed, amperes):
+    system, rng = System.at_nodes(*random_mesh(seed, 4)), np.random.default_rng(seed)
+    rows = np.cumsum(np.append(0, rng.uniform(30e-9, 300e-9, 5)))
+    load = Load.from_points(rows, rng.uniform(0, amperes, (6, 3)), ("a", "b", "c"))
+    engine = start_engine(system, drive := Drive.direct(load), TOLERANCE, "stepper")
+    error, time = engine.envelope(rows[[0, -1]]).error, np.sort(rng.uniform(0, rows[-1], 100))
+    exact = exact_response(system.circuit, system.B, system.nodes, *drive.points(), time)
+    assert abs(engine.volts(time) - exact).max() <= error <= TOLERANCE
+
+
 def test_a_stiff_passive_ladder_is_never_called_unstable():
     rng = np.random.default_rng(0)
     for _ in range(150):
