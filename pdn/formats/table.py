@@ -63,8 +63,13 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """Return the column of the first of `names` that is there, whatever its case or spacing."""
-        plain = [_plain(name) for name in self.names]
-        return next((plain.index(_plain(name)) for name in names if _plain(name) in plain), None)
+        found = (self._by_plain_name.get(_plain(name)) for name in names)
+        return next((column for column in found if column is not None), None)
+
+    @cached_property
+    def _by_plain_name(self) -> dict[str, int]:
+        """The first column of each name."""
+        return {_plain(name): column for column, name in reversed(list(enumerate(self.names)))}
 
     def column(self, *names: str) -> int:
         """As `find`, but the column must be there."""

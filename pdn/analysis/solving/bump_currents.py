@@ -99,7 +99,7 @@ def bump_gains(problem: Problem, dc: CircuitState | None = None) -> list[BumpGai
     system, arrays = problem.system, []
     if not (records := bump_records(problem.network)):
         return []
-    dc = dc or operating_point(system.circuit, system.B.toarray())
+    dc = dc or operating_point(system.circuit, system.B)
     currents = branch_currents(system.circuit, dc)
     for record in records:
         assert record.count is not None
