@@ -33,17 +33,17 @@ class Basis:
         self.states = states
         self._slab_rows = max(min(_SLAB_VALUES // max(states, 1), states), _LEAST_SLAB_ROWS)
         self._slabs: list[Array] = []  # R
-        self._triangle = np.empty((0, 0))  # T
+        self.triangle = np.empty((0, 0))  # T
 
     def __len__(self) -> int:
-        return len(self._triangle)
+        return len(self.triangle)
 
     def coordinates(self, rows: Floats) -> Floats:
         """Return `rows V'`."""
         stored = np.empty((len(rows), len(self)))
         for own, slab in self._stored():
             stored[:, own] = inner_products(rows, slab)
-        return stored @ self._triangle.T
+        return stored @ self.triangle.T
 
     def combine(self, weights: Floats) -> Floats:
         """Return `weights V`. Rows of `V` past the last column of `weights` count as zero."""
@@ -54,12 +54,14 @@ class Basis:
     def columns(self, states: Ints) -> Floats:
         """Return `V[:, states]`."""
         stored = np.vstack([slab[:, states] for _, slab in self._stored()])
-        return np.asarray(self._triangle @ stored)
+        return np.asarray(self.triangle @ stored)
 
-    def extend(self, rows: Floats) -> Floats:
-        """Add what is new in `rows`, and return it as nearly orthonormal rows."""
-        rows = np.divide(rows, np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-300, order="C")
-        self._subtract(rows, self.coordinates(rows))
+    def extend(self, rows: Floats, coordinates: Floats | None = None) -> Floats:
+        """Add what is new in `rows`, whose `coordinates` may be known, and return it as in `R`."""
+        length = np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-300
+        rows = np.divide(rows, length, order="C")
+        inside = self.coordinates(rows) if coordinates is None else coordinates / length
+        self._subtract(rows, inside)
         for least in (_DEFLATION, 0.5):  # the second drops what only rounding let through the first
             squares, directions = np.linalg.eigh(inner_products(rows, rows))
             new = squares > least**2
@@ -70,8 +72,8 @@ class Basis:
         inverse = np.linalg.inv(
             np.linalg.cholesky(inner_products(rows, rows) - overlap @ overlap.T)
         )
-        above = [self._triangle, np.zeros((old, len(rows)))]
-        self._triangle = np.block([above, [-inverse @ overlap @ self._triangle, inverse]])
+        above = [self.triangle, np.zeros((old, len(rows)))]
+        self.triangle = np.block([above, [-inverse @ overlap @ self.triangle, inverse]])
         for number, row in enumerate(rows, old):
             if number % self._slab_rows == 0:
                 self._slabs.append(np.empty((self._slab_rows, row.size), storage_type(row.size)))
@@ -80,7 +82,7 @@ class Basis:
 
     def _subtract(self, rows: Floats, weights: Floats) -> None:
         """Take `weights V` from `rows`, in place."""
-        on_stored = weights @ self._triangle[: weights.shape[1]]
+        on_stored = weights @ self.triangle[: weights.shape[1]]
         for own, slab in self._stored():
             subtract_products(rows, on_stored[:, own], slab)
 

@@ -61,7 +61,7 @@ def converge(
         exact = krylov.complete and not krylov.combined
         check_stable(modes, previous, exact)
         if exact:
-            return _with_distinct_poles(projection, modes, vectors, krylov.outputs, load)
+            return with_distinct_poles(projection, modes, vectors, krylov.outputs, load)
         if previous is not None:
             change = modes.minus(previous)
             if krylov.combined:
@@ -134,7 +134,7 @@ def _next_shifts(change: Modes, outputs: Floats, load: Excitation) -> Floats:
     return np.asarray(omega[np.searchsorted(cumulative, _SHIFT_QUANTILES * cumulative[-1])])
 
 
-def _with_distinct_poles(
+def with_distinct_poles(
     projection: Projection, modes: Modes, vectors: Complexes, outputs: Floats, load: Excitation
 ) -> Converged:
     """Split poles that coincide, as at critical damping, by moving each L and C up to 1 ppm."""

@@ -75,10 +75,8 @@ class Krylov:
         self._dc_states = self.dc.state.T  # X0, but for `scale`
         in_controller = _controller_states(circuit)
 
-        lowest = max(10 * self._own_rate(in_controller), 1 / slowest, 1 / _WIDEST_BAND / fastest)
-        rising = np.geomspace(lowest, max(1 / fastest, 100 * lowest), 4)
-        self.shifts = rising[::-1]
-        self.projected = BackwardEuler(circuit, _on_grid(rising[2]))
+        self.shifts, shift = self._first_shifts(fastest, slowest, self._own_rate(in_controller))
+        self.projected = BackwardEuler(circuit, _on_grid(shift))
         cache = lru_cache(_CACHED_UNKNOWNS // (circuit.unknowns + 1))
         self._factored = cache(partial(BackwardEuler, circuit))
 
@@ -154,11 +152,26 @@ class Krylov:
         for shift in shifts:
             block = self.basis.extend(self._next_block(self._step_at(_on_grid(shift)), block))
 
+    def _first_shifts(self, fastest: float, slowest: float, own: float) -> tuple[Floats, float]:
+        """Return the first round's shifts, and the one to project, given the circuit's own rate."""
+        lowest = max(10 * own, 1 / slowest, 1 / _WIDEST_BAND / fastest)
+        rising = np.geomspace(lowest, max(1 / fastest, 100 * lowest), 4)
+        return rising[::-1], rising[2]
+
     def _step_at(self, shift: float) -> BackwardEuler:
         return self.projected if shift == self.projected.rate else self._factored(shift)
 
     def _stepped(self, rows: Floats) -> Floats:
         return self.projected.step_rows(rows, self.scale, _NO_UNKNOWNS)[1]
+
+    def _step_and_read(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Apply `M(s0)`. Return the system's outputs after it, as columns, and the new rows."""
+        readout = self.system.readout
+        picked, rows = self.projected.step_rows(rows, self.scale, readout.unknowns)
+        if readout.states.size:
+            states = rows[:, readout.states] / self.scale[readout.states]
+            picked = np.vstack([picked, states.T])
+        return readout.combine(picked), rows
 
     def _own_rate(self, in_controller: Bools) -> float:
         """Estimate the circuit's slowest rate, in 1/s, as its DC loss over its stored energy."""
@@ -214,7 +227,7 @@ class Krylov:
 
         To keep `M(s0) V'` would double the memory. So new rows meet old ones through the transpose.
         """
-        old, order, readout = len(self._step), self.order, self.system.readout
+        old, order = len(self._step), self.order
         grown, identity = (0, order - old), np.eye(order)
         self._step, self._outputs = (
             np.pad(self._step, grown),
@@ -230,12 +243,8 @@ class Krylov:
             self._static[new] = inner_products(rows * self.scale, self._dc_states)
             if old:
                 self._step[new] = self.basis.coordinates(transposed(rows))
-            picked, rows = self.projected.step_rows(rows, self.scale, readout.unknowns)
+            self._outputs[:, new], rows = self._step_and_read(rows)
             self._step[:, new] = self.basis.coordinates(rows).T
-            if readout.states.size:
-                states = rows[:, readout.states] / self.scale[readout.states]
-                picked = np.vstack([picked, states.T])
-            self._outputs[:, new] = readout.combine(picked)
             if self._many_ports:
                 gram = self.basis.coordinates(transposed(rows))
                 self._stepped_gram[new], self._stepped_gram[:, new] = gram, gram.T
