@@ -82,9 +82,10 @@ def assemble(
     """
     rows = elements.rows
     solved = _solved_for(elements, metered) | (driven & elements.of_kind("v"))
-    wires = (_wires(elements) | elements.of_kind("v")) & ~solved
-    joined = groups(elements.nodes.size, rows["ends"][_wires(elements) & ~solved])
-    refuse_loops(elements, solved | (wires & ~_wires(elements)), joined)
+    shorts = _wires(elements) & ~solved
+    wires = shorts | (elements.of_kind("v") & ~solved)
+    joined = groups(elements.nodes.size, rows["ends"][shorts])
+    refuse_loops(elements, solved | (wires & ~shorts), joined)
     floating, anchors = floating_nodes(elements, dc=False, held=held)
 
     full = _stamped(elements, elements.of_kind("rlc") & (rows["value"] != 0), solved, metered)

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +34,9 @@ def blank_elements(*shape: int) -> Array:
     return rows
 
 
-def letters(kinds: str) -> Bools:
-    """Return a table that is true at the codes of some letters."""
-    return np.isin(np.arange(256), list(kinds.encode()))
+def is_among(codes: Array, letters: str) -> Bools:
+    """Say which of some character codes stand for one of the letters."""
+    return np.asarray(reduce(np.logical_or, (codes == letter for letter in letters.encode())))
 
 
 @dataclass
@@ -75,7 +76,12 @@ class Elements:
     lines: Lines
 
     def of_kind(self, kinds: str) -> Bools:
-        return np.asarray(letters(kinds)[self.rows["kind"]])
+        return is_among(self._kinds, kinds)
+
+    @cached_property
+    def _kinds(self) -> Array:
+        """A copy of the column, as a pass over it in `rows` would fetch every other column too."""
+        return np.ascontiguousarray(self.rows["kind"])
 
     def source_values(self, transient: bool) -> Floats:
         """Return each source's value at DC, or at the start of a transient."""

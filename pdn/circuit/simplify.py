@@ -36,7 +36,7 @@ def plain_ends(circuit: Circuit) -> tuple[Ints, Bools]:
     ends[entries.col, side] = entries.row
     weight = np.where(np.abs(entries.data) == 1, 1, 2)
     taps = np.bincount(2 * entries.col + side, weight, 2 * count).reshape(count, 2)
-    return ends, taps.max(axis=1) <= 1
+    return ends, (taps[:, 0] <= 1) & (taps[:, 1] <= 1)
 
 
 def merge_series(circuit: Circuit, keep: Bools) -> tuple[Circuit, Ints]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from pdn.base.arrays import Array, Bools, Floats, Ints, spans
-from pdn.circuit.elements import letters
+from pdn.circuit.elements import is_among
 from pdn.formats.spice.expressions import Formula, Value
 from pdn.formats.spice.parameters import Parameters
 from pdn.formats.spice.words import Words, distinct, plain_numbers
@@ -107,7 +107,7 @@ class Cards:
         self._read_arguments(self._arguments, card)
 
     def of_kind(self, kinds: str) -> Bools:
-        return np.asarray(letters(kinds)[self.kind])
+        return is_among(self.kind, kinds)
 
     def field(self, label: str) -> Field:
         return self.fields.get(label, Field(*np.empty((3, 0), dtype=np.int64)))

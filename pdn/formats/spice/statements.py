@@ -21,6 +21,7 @@ _COMMENTS = {
     "$": re.compile(r"\$(?<=\s\$).*"),
     "//": re.compile(r"//(?<=\s//).*"),
 }
+_BLANK_LINES = re.compile(r"(?:[^\S\n]*+\n)++(?=[^\S\n]*+\S)")  # that lead up to a card
 _COMMAND = re.compile(r"\n[ \t]*+(\.[^\n]*+(?:\s*+\+[^\n]*+)*+)")
 _ARGUMENT = re.compile(r"""  "([^"]*)" | '([^']*)' | (\S+)  """, re.VERBOSE)
 _PWL_FILE = re.compile(r"""(?i)\bpwl[ \t(]++file[ \t]*+=[ \t]*+(?:"([^"\n]*+)"|([^\s)]++))""")
@@ -49,6 +50,18 @@ def folded(text: str) -> str:
     return text
 
 
+def holds(text: str, mark: str) -> bool:
+    """Say `mark in text`, which spares a large deck the far slower search for a pattern.
+
+    The search for one character is quicker again, and often settles it.
+    """
+    return all(character in text for character in mark) and mark in text
+
+
+def _first_line(text: str) -> str:
+    return text[: text.find("\n")] if "\n" in text else text
+
+
 def _no_file(path: Path) -> str:
     return f"there is no file {path}; paths count from the file that names them"
 
@@ -61,25 +74,28 @@ class Source:
         self.lines, self.titled = Lines(), titled
         self._includes = self._size = 0
         text = read_text(path)
-        self.title = text.partition("\n")[0] if titled else ""
+        self.title = _first_line(text) if titled else ""
         self._resolved = cache(Path.resolve)
-        self._files = {self._resolved(path): self._split(path, text[len(self.title) :])}
+        self._files = {self._resolved(path): self._split(path, text, titled)}
         self.statements = list(self._follow(path, "", ()))
 
-    def _split(self, path: Path, text: str) -> list[Statement]:
-        line = self.lines.add(path, text.count("\n") + 1)
-        text = re.sub(r"\n[ \t]*+\*.*", "\n", "\n" + text)
+    def _split(self, path: Path, text: str, titled: bool = False) -> list[Statement]:
+        """Cards are cut out just once, as each copy of a large deck takes time."""
+        line = self.lines.add(path, text.count("\n") + 1) - (not titled)
+        text = re.sub(r"\n[ \t]*+\*.*", "\n", text if titled else "\n" + text)
         for mark, comment in _COMMENTS.items():
-            text = comment.sub("", text) if mark in text else text
-        statements = []
-        for index, piece in enumerate(_COMMAND.split(text)):
-            if index % 2:
-                command, *rest = re.sub(r"\n\s*+\+", " ", piece).split(maxsplit=1)
+            text = comment.sub("", text) if holds(text, mark) else text
+        statements, start = [], len(_first_line(text))
+        for found in [*_COMMAND.finditer(text), None]:
+            stop = found.start() if found else len(text)
+            if blank := _BLANK_LINES.match(text, start, stop):
+                first = line + blank[0].count("\n")
+                statements.append(Statement(first, "", text[blank.end() : stop]))
+            if found:
+                line += text.count("\n", start, stop) + 1
+                command, *rest = re.sub(r"\n\s*+\+", " ", found[1]).split(maxsplit=1)
                 statements.append(Statement(line, command.lower(), "".join(rest).strip()))
-            elif piece and not piece.isspace():
-                blank = piece.count("\n", 0, len(piece) - len(piece.lstrip())) - 1
-                statements.append(Statement(line + blank, "", piece.split("\n", blank + 1)[-1]))
-            line += piece.count("\n") + index % 2
+                line, start = line + found[1].count("\n"), found.end()
         return statements
 
     def _follow(
@@ -104,8 +120,8 @@ class Source:
                 yield from self._include(statement, words, path.parent, within)
             elif statement.command != ".end" or (self.titled and len(within) == 1):
                 self._size += len(statement.text) + 1024 * (len(within) > 1)
-                # Searching a large deck for plain text is far quicker than for a pattern.
-                names_file = "ile" in statement.text or "ILE" in statement.text
+                text = statement.text
+                names_file = "=" in text and (holds(text, "ile") or holds(text, "ILE"))
                 yield self._with_pwl_files(statement, path.parent) if names_file else statement
         if inside:
             raise InputError(f"{path}: the .lib section {inside} never ends; add .endl")

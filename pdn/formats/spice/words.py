@@ -7,17 +7,20 @@ from contextlib import suppress
 
 import numpy as np
 
-from pdn.base.arrays import Array, Bools, Floats, Ints, spans
+from pdn.base.arrays import Array, Bools, Floats, Ints, batches, spans
 from pdn.base.errors import InputError
-from pdn.circuit.elements import Lines
+from pdn.circuit.elements import Lines, is_among
 from pdn.formats.spice.expressions import suffix_scale
-from pdn.formats.spice.statements import Statement, folded
+from pdn.formats.spice.statements import Statement, folded, holds
 
 MAX_NAME = 255
-_CONTINUED = 11  # stands for the line break before a "+"
-_BLANKS = bytes(code for code in range(32) if code != ord("\n")) + b"()"
-_SEPARATORS = bytes.maketrans(_BLANKS, b" " * len(_BLANKS))
+_PADDING = " " * (MAX_NAME + 9)  # lets the longest word's width be read from any word's start
+_BYTES_AT_ONCE = 2**17  # so that the masks over them stay in the cache
 _EXPRESSION = re.compile(r"\{[^{}\n]*+(?:\s*+\+[^{}\n]*+)*+\}|'[^'\n]*+(?:\s*+\+[^'\n]*+)*+'")
+_NAMED_KINDS = "|".join(  # HSPICE's `G1 a b VCCS c d 1`, up to that word
+    rf"{letter}(?:\S*+[ \t]++){{3}}(?={kind})"
+    for letter, kind in zip("egfh", ("vcvs", "vccs", "cccs", "ccvs"), strict=True)
+)
 # Other spellings of plain forms: a mark that is quick to find, the pattern, and what replaces it.
 _RESPELLINGS = (
     ('"', re.compile(r'\b(?:mfg|pn|type)="[^"\n]*+"'), ""),  # LTspice's catalogue entries
@@ -27,12 +30,8 @@ _RESPELLINGS = (
         re.compile(r"\bpwl[ \t(]++repeat[ \t]++forever\b((?:.|\n\s*+\+)*?)endrepeat"),
         r"pwl \1 r",
     ),
-    *(
-        (kind, re.compile(rf"(?m)^([ \t]*+{letter}(?:\S*+[ \t]++){{3}}){kind}\b"), r"\1")
-        for letter, kind in zip("egfh", ("vcvs", "vccs", "cccs", "ccvs"), strict=True)
-    ),
+    ("", re.compile(rf"(\n[ \t]*+(?:{_NAMED_KINDS}))\w{{4}}\b"), r"\1"),
 )
-_LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], dtype=np.uint64)
 
 
 class Words:
@@ -41,27 +40,28 @@ class Words:
     def __init__(self, runs: Sequence[Statement], lines: Lines) -> None:
         self._lines = lines
         self._expressions: dict[str, int] = {}
-        text = folded("\n".join(["", *(run.text for run in runs), ""]))
+        text = folded("\n".join(["", *(run.text for run in runs), _PADDING]))
         for mark, pattern, plain in _RESPELLINGS:
-            text = pattern.sub(plain, text) if mark in text else text
+            text = pattern.sub(plain, text) if holds(text, mark) else text
         if "{" in text or "'" in text:
             text = _EXPRESSION.sub(self._set_aside, text)
         self._formulas = list(self._expressions)
-        raw = re.sub(rb"\n *+\+", bytes([_CONTINUED]), text.encode().translate(_SEPARATORS))
-        self._bytes = np.frombuffer(raw + bytes(MAX_NAME + 9), dtype=np.uint8)
-        equals = self._bytes == ord("=")
-        in_word = (self._bytes > ord(" ")) & ~equals & (self._bytes != ord(","))
-        self._start, stop = (
-            (np.flatnonzero(in_word[1:] != in_word[:-1]) + 1).reshape(-1, 2).T.copy()
-        )
-        self._size = stop - self._start
-        self.initial = self._bytes[self._start]  # the first byte of each word
-        self.keyed = np.zeros(self._start.size + 1, dtype=bool)  # whether "=" follows it
-        self.keyed[np.searchsorted(self._start, np.flatnonzero(equals)) - 1] = True
+        self._bytes = np.frombuffer(text.encode(), dtype=np.uint8)
+        start, stop, breaks, equals = _boundaries(self._bytes)
 
-        breaks = np.flatnonzero(self._bytes[: len(raw)] < ord(" "))
-        leading = np.searchsorted(self._start, breaks)
-        opens = (np.diff(leading) > 0) & (self._bytes[breaks[:-1]] != _CONTINUED)
+        # A "+" that starts a line continues the card before, and is no part of a word.
+        leading = np.searchsorted(start, breaks)
+        opens = np.diff(leading) > 0
+        opens[opens] = self._bytes[start[leading[:-1][opens]]] != ord("+")
+        if (continued := leading[:-1][(np.diff(leading) > 0) & ~opens]).size:
+            start[continued] += 1
+            start, stop = start[start < stop], stop[start < stop]
+            leading = np.searchsorted(start, breaks)
+        self._start, self._size = start, stop - start
+        self.initial = self._bytes[start]  # the first byte of each word
+        self.keyed = np.zeros(start.size + 1, dtype=bool)  # whether "=" follows it
+        self.keyed[np.searchsorted(start, equals) - 1] = True
+
         counts = np.array([run.text.count("\n") + 1 for run in runs], dtype=np.int64)
         numbers = spans(np.array([run.line for run in runs], dtype=np.int64), counts)
         self.first: Ints = np.append(leading[:-1][opens], self._start.size)
@@ -78,12 +78,15 @@ class Words:
     def text(self, words: Ints) -> Array:
         """Return some words as an array of bytes."""
         start, size = self._start[words], self._size[words]
-        width = -(-int(size.max(initial=1)) // 8)
-        eights = np.ndarray((self._bytes.size - 7,), "<u8", self._bytes, strides=(1,))
-        packed = np.empty((start.size, width), dtype="<u8")
-        for k in range(width):
-            packed[:, k] = eights[start + 8 * k] & _LOW_BYTES.take(size - 8 * k, mode="clip")
-        return packed.view(f"S{8 * width}").ravel()
+        width = -(-int(size.max(initial=1)) // 8) * 8
+        windows = np.ndarray(
+            (self._bytes.size - width + 1,), f"S{width}", self._bytes, strides=(1,)
+        )
+        masks = (255 * np.tri(width + 1, width, -1, np.uint8)).view(np.uint64)  # by word size
+        text = windows[start]
+        for own in batches(text.size, width):
+            text[own].view(np.uint64)[:] &= masks.take(size[own], axis=0).ravel()
+        return text
 
     def separators(self, words: Ints) -> tuple[Bools, Bools]:
         """Say which words end in a comma between two digits, and which in no comma at all."""
@@ -110,6 +113,18 @@ class Words:
         return f" {{{index} " + "\n+" * match[0].count("\n")
 
 
+def _boundaries(codes: Array) -> tuple[Ints, Ints, Ints, Ints]:
+    """Return where words start and stop, and where the line breaks and the "=" signs are."""
+    found = []
+    for first in range(0, codes.size, _BYTES_AT_ONCE):
+        part = codes[first : first + _BYTES_AT_ONCE + 1]
+        in_word = (part > ord(" ")) & ~is_among(part, "=,()")
+        marks = in_word[1:] != in_word[:-1], part[:-1] == ord("\n"), part[:-1] == ord("=")
+        found.append([first + np.flatnonzero(mark) for mark in marks])
+    changes, breaks, equals = map(np.concatenate, zip(*found, strict=True))
+    return changes[::2] + 1, changes[1::2] + 1, breaks, equals
+
+
 def distinct(items: Array) -> tuple[Ints, Ints]:
     """Return where each distinct item (or row) first stands, and which of those each item is.
 
@@ -121,8 +136,11 @@ def distinct(items: Array) -> tuple[Ints, Ints]:
         items = items.astype(f"S{items.itemsize // 8 * 8 + 8}")
     packed = np.ascontiguousarray(items).view(np.uint64).reshape(len(items), -1)
     key = np.zeros(len(items), dtype=np.uint64)
-    for column in packed.T:
-        key = (key ^ (key >> np.uint64(29)) ^ column) * np.uint64(0x9E3779B97F4A7C15)
+    parts = batches(len(items), 8 * packed.shape[1])
+    for own in parts:
+        for column in packed[own].T:
+            mixed = key[own] ^ (key[own] >> np.uint64(29)) ^ column
+            key[own] = mixed * np.uint64(0x9E3779B97F4A7C15)
     # With its position in the low bits of each key, a plain sort does the work of an argsort.
     bits = np.uint64(len(items).bit_length())
     key = np.sort(key >> bits << bits | np.arange(len(items), dtype=np.uint64))
@@ -130,8 +148,8 @@ def distinct(items: Array) -> tuple[Ints, Ints]:
     heads = np.flatnonzero(np.append(True, key[1:] >> bits != key[:-1] >> bits))
     leader = np.empty_like(order)
     leader[order] = np.repeat(order[heads], np.diff(heads, append=order.size))
-    clashes = np.unique(np.flatnonzero(packed.take(leader, axis=0) != packed) // packed.shape[1])
-    if clashes.size:
+    if not all(np.array_equal(packed.take(leader[own], axis=0), packed[own]) for own in parts):
+        clashes = np.flatnonzero((packed[leader] != packed).any(axis=1))
         _, first, which = np.unique(packed[clashes], axis=0, return_index=True, return_inverse=True)
         leader[clashes] = clashes[first][which.ravel()]
     leads = leader == np.arange(leader.size)
