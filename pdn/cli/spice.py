@@ -18,6 +18,9 @@ def arguments(parser: ArgumentParser) -> None:
         metavar="V(NODE)",
         help="print this in place of the deck's .print cards; repeatable",
     )
+    parser.add_argument(
+        "--engine", choices=("auto", "reduced", "stepper"), default="auto", help="for .tran"
+    )
     common.add_json(parser)
 
 
@@ -26,7 +29,12 @@ def run(args: Namespace) -> int:
     from pdn.base.text import printable
 
     result = spice(
-        args.deck, analysis=args.analysis, probes=args.probe, csv=args.csv, output=args.output
+        args.deck,
+        analysis=args.analysis,
+        probes=args.probe,
+        csv=args.csv,
+        output=args.output,
+        engine=args.engine,
     )
     for warning in result.warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)

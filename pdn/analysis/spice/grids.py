@@ -53,13 +53,14 @@ def print_times(card: Transient) -> Floats:
     return np.concatenate([[card.start], card.step * np.arange(first, last), [card.stop]])
 
 
-def first_grids(elements: Elements, card: Transient, unknowns: int) -> list[Grid]:
+def first_grids(
+    elements: Elements, card: Transient, breakpoints: Floats, edge: float, unknowns: int
+) -> list[Grid]:
     """Return a plain grid, which is cheap when it serves, and a graded one, which always does.
 
     Both land on every printed time. Both land on every breakpoint of every source too, unless the
     circuit is large and equal steps that resolve each edge are less work.
     """
-    breakpoints, edge = _breakpoints(elements, card)
     sines = [shape.frequency for shape in elements.shapes if isinstance(shape, Sine)]
     longest = min(card.step, card.longest, card.stop / 50)
     longest = min([longest, *(1 / (_STEPS_PER_CYCLE * frequency) for frequency in sines)])
@@ -89,7 +90,7 @@ def _plain(time: Floats) -> Grid:
     return Grid(time, damped=False, settled=np.ones(time.size, dtype=bool))
 
 
-def _breakpoints(elements: Elements, card: Transient) -> tuple[Floats, float]:
+def source_breakpoints(elements: Elements, card: Transient) -> tuple[Floats, float]:
     """Return zero and every later time at which a source bends, and the shortest edge."""
     found: list[Floats | Sequence[float]] = [[0.0]]
     edge, count = np.inf, 0.0

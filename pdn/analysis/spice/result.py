@@ -33,8 +33,9 @@ class SpiceTable(Displayed):
     axis: Floats  # s or Hz, (rows,)
     names: tuple[str, ...]  # such as "v(out)"
     values: Floats  # (rows, names)
-    bounds: tuple[Floats, Floats] | None = None  # a transient's extremes over every solver step
+    bounds: tuple[Floats, Floats] | None = None  # a transient's extremes, between its rows too
     error: Floats | None = None  # a transient's estimated error in each column
+    engine: str | None = None  # that solved a transient: "reduced" or "stepper"
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.values).all():
@@ -133,7 +134,8 @@ class SpiceResult(Displayed):
         """
         sizes = {"title": self.title, "elements": self.elements, "nodes": self.nodes}
         tables = {name: table.summary() for name, table in self.tables.items()}
-        return sizes | tables | {"warnings": list(self.warnings)}
+        engine = {"engine": self.first.engine} if self.first.engine else {}
+        return sizes | engine | tables | {"warnings": list(self.warnings)}
 
     def __repr__(self) -> str:
         return f"SpiceResult({', '.join(self.tables)}; {self.elements:,} elements)"

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
+from pdn.analysis.spice.problem import MAX_SAMPLES, TransientProblem
 from pdn.analysis.spice.result import SpiceResult, SpiceTable
-from pdn.analysis.spice.transient import MAX_SAMPLES, TransientRun
+from pdn.analysis.spice.transient import ENGINES, solve_transient
 from pdn.base.arrays import Bools, Floats, Ints, Sparse
+from pdn.base.background import second_core
 from pdn.base.errors import InputError
 from pdn.base.files import HDF5, TABLE, check_outputs
 from pdn.base.progress import progress
@@ -43,6 +45,7 @@ def spice(
     probes: Sequence[str] = (),
     csv: str | Path | None = None,
     output: str | Path | None = None,
+    engine: str = "auto",
 ) -> SpiceResult:
     """Run the `.tran`, `.ac` and `.op` cards of a linear netlist.
 
@@ -56,6 +59,8 @@ def spice(
         What to print in place of the deck's `.print` cards, such as "v(out)" or "i(v1)".
     csv, output
         Files to write: the first analysis as a table (.csv, .tsv or .xlsx), and all as HDF5.
+    engine
+        For `.tran`: "reduced", "stepper", or "auto" for whichever should finish first.
 
     Returns
     -------
@@ -71,6 +76,8 @@ def spice(
     >>> pdn.spice("divider.cir")["v(b)"]
     array([0.75])
     """
+    if engine not in ENGINES:
+        raise InputError(f"engine: unknown {engine!r}; use auto, reduced or stepper")
     netlist = read_deck(deck)
     check_outputs([(csv, TABLE), (output, HDF5)], netlist.elements.lines.paths)
     if analysis not in (None, *netlist.analyses):
@@ -81,7 +88,7 @@ def spice(
         run = _Run(netlist, chosen or netlist.probes.get(name, []), every_node=name == "op")
         try:
             with np.errstate(all="ignore"):  # a table refuses values that are not finite
-                tables[name] = getattr(run, name)()
+                tables[name] = run.tran(engine) if name == "tran" else getattr(run, name)()
         except InputError as error:
             named = str(error).startswith(tuple(map(str, netlist.elements.lines.paths)))
             raise error if named else InputError(f"{deck}: .{name}: {error}") from None
@@ -136,24 +143,28 @@ class _Run:
         self._metered = np.where(passive, deck.elements.rows.size + np.cumsum(passive) - 1, watched)
 
     def op(self) -> SpiceTable:
-        return SpiceTable("op", np.zeros(1), tuple(self._names), self._bias(transient=False)[None])
+        solve, _ = self._bias(transient=False)
+        return SpiceTable("op", np.zeros(1), tuple(self._names), solve()[None])
 
-    def tran(self) -> SpiceTable:
+    def tran(self, engine: str) -> SpiceTable:
         card, rows = self._deck.tran, self._elements.rows
         assert isinstance(card, Transient)
         self._check_size(2 * card.stop / card.step)
         if any(self._forms):
             raise InputError("a transient has no magnitude or phase; print v(node) or i(element)")
-        bias = 0.0 if card.uic else self._bias(transient=True)
+        solve_bias, floats = (
+            (lambda: np.zeros(1), False) if card.uic else self._bias(transient=True)
+        )
         driven = (rows["shape"] >= 0) | (card.uic & (rows["level"] != 0))
         keep = None if card.uic else self._ends.ravel()
-        system, state = self._assembled(driven, keep, short_times=True)
-        run = TransientRun(self._elements, card, system, state)
-        time, values, lowest, highest, error = run.solve()
-        names = tuple(self._names)
-        return SpiceTable(
-            "tran", time, names, values + bias, (lowest + bias, highest + bias), error
-        )
+        with second_core() as background:
+            solving = background.start(solve_bias)
+            system, state = self._assembled(driven, keep, short_times=True)
+            problem = TransientProblem(self._elements, card, system, state)
+            bias = solving.result()
+        (time, values, lowest, highest, error), engine = solve_transient(problem, engine, floats)
+        bounds = lowest + bias, highest + bias
+        return SpiceTable("tran", time, tuple(self._names), values + bias, bounds, error, engine)
 
     def ac(self) -> SpiceTable:
         frequencies, drive = self._deck.frequencies, self._elements.rows["phasor"]
@@ -177,12 +188,18 @@ class _Run:
             "ac", frequencies, tuple(columns), np.column_stack(list(columns.values()))
         )
 
-    def _bias(self, transient: bool) -> Floats:
+    def _bias(self, transient: bool) -> tuple[Callable[[], Floats], bool]:
+        """Return what solves for the outputs at DC, and whether some node floats there."""
         values = self._elements.source_values(transient)
         assembly, injected, offset = assemble_dc(self._elements, values, self._metered)
         self._note_floating(assembly, "no DC path to ground, and start from 0 V")
-        solved = _dc_voltages(assembly.circuit, injected) if injected.size else injected
-        return np.asarray(self._weights(assembly) @ solved + offset[self._ends] @ [1, -1])
+
+        @np.errstate(all="ignore")  # on whichever thread it runs
+        def solve() -> Floats:
+            solved = _dc_voltages(assembly.circuit, injected) if injected.size else injected
+            return np.asarray(self._weights(assembly) @ solved + offset[self._ends] @ [1, -1])
+
+        return solve, bool(assembly.floating.size)
 
     def _assembled(
         self, driven: Bools, keep: Ints | None, short_times: bool

@@ -1,0 +1,231 @@
+"""A netlist's transient from a reduced model, with a port for each shape that its sources follow.
+
+The load is known, so models are compared under that load and not under a family of loads. With
+`d_k` the largest change that round `k` makes to any output, as a share of that output's tolerance,
+
+    error of model k = d_k max(1, 3 r / (1 - r))        r = max(d_k / d_(k-1), d_(k-1) / d_(k-2))
+
+If the changes go on falling by `r`, they add up to `d_k r / (1 - r)`. So this is an estimate.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from pdn.analysis.spice.grids import nearest, print_times
+from pdn.analysis.spice.problem import MAX_SAMPLES, Attempt, Response, TransientProblem, printed
+from pdn.base.arrays import Floats
+from pdn.base.errors import InputError
+from pdn.base.progress import progress
+from pdn.circuit.waveforms import Sine
+from pdn.load.drive import Drive
+from pdn.load.program import MAX_CHANNELS, Activity, Load
+from pdn.reduction.arnoldi import Arnoldi
+from pdn.reduction.convergence import check_order, with_distinct_poles
+from pdn.reduction.excitation import Excitation
+from pdn.reduction.krylov import SMALL
+from pdn.reduction.model import TOO_WIDE, ReducedModel
+from pdn.reduction.modes import Modes, diagonalise
+from pdn.transient.march import March
+from pdn.transient.sampling import length_kinds, sampled
+from pdn.transient.search import Search
+
+_ROUNDING = 32  # units in the last place, by which two ways to reach one time may differ
+_PRECISION = 1e-15
+_MOST_OUTPUTS = 5000  # as each can add two rows, for its peaks
+_SEARCH_SHARE = 0.1  # of the tolerance
+_SLOWEST_FALL = 0.9  # the most that `r` counts as, since changes that are rounding do not fall
+_TRIAL_BREAKPOINTS = 500  # the start of the run, on which every round is tried first
+_TRIAL_DELAYS = 24  # times after each of a few breakpoints, which see what rings between the rows
+_SOONEST = 3e-3  # of the shortest edge: the first of those, which sees a spike across an inductor
+_USUAL_BLOCKS = 9  # that a grid takes to converge
+_LOADING_SECONDS = 0.05  # for the kernels that the stepper does without
+_OTHER_BAND = 10  # a complete model is checked against one for time scales this much longer
+
+
+def obstacle(problem: TransientProblem, floats: bool) -> str:
+    """Name what keeps a deck from being reduced, if anything does."""
+    elements, system = problem.elements, problem.system
+    circuit, ports = system.circuit, system.B.shape[1]
+    values = circuit.resistance, circuit.inductance, circuit.elastance
+    obstacles = {
+        "uic": problem.card.uic,
+        "a SIN source": any(isinstance(shape, Sine) for shape in elements.shapes),
+        "a node with no DC path to ground": floats,
+        "a negative R, L or C": any((value < 0).any() for value in values),
+        f"controlled sources in a circuit of over {SMALL} inductors and capacitors": (
+            circuit.states > SMALL and elements.of_kind("efgh").any()
+        ),
+        "a circuit in which nothing moves": not system.B.count_nonzero(),
+        f"over {_MOST_OUTPUTS:,} outputs": system.outputs > _MOST_OUTPUTS,
+        "so many different waveforms": (
+            ports > MAX_CHANNELS or ports * problem.breakpoints.size > MAX_SAMPLES
+        ),
+    }
+    return next((name for name, found in obstacles.items() if found), "")
+
+
+def reduced(problem: TransientProblem) -> Attempt:
+    """Grow a model until it meets the tolerance. Give up where the stepper must decide."""
+    states, ports = problem.system.circuit.states, problem.system.B.shape[1]
+    usual_order = max(_USUAL_BLOCKS * ports, SMALL)
+    yield _seconds(problem, usual_order)
+    # Too large a model is refused, and so is a singular or unstable one.
+    with suppress(InputError, np.linalg.LinAlgError):
+        check_order(2 * ports, states)
+        run, changes = _Run(problem), []
+        for earlier, model in pairwise(run.models()):
+            changes.append(run.trial_change(earlier, model))
+            factor = _tail_factor(changes[-3:])
+            if factor * changes[-1] < 1 and (response := run.response(earlier, model, factor)):
+                yield response
+                return
+            check_order(run.order, states)
+            yield _seconds(problem, max(usual_order, run.order))
+
+
+def _seconds(problem: TransientProblem, order: int) -> float:
+    """Estimate the time that a run takes with a model of this order, as fitted to a few grids."""
+    circuit, card, outputs = problem.system.circuit, problem.card, problem.system.outputs
+    order, rows = min(order, circuit.states), (card.stop - card.start) / card.step
+    solving = 3 * circuit.unknowns * (order + 100)
+    projecting = order**2 * (0.15 * circuit.states + 10 * order)
+    each_mode = rows * (10 + 0.2 * outputs) + problem.breakpoints.size * (100 + outputs)
+    return _LOADING_SECONDS + 1e-9 * (solving + projecting + (order + 10) * each_mode)
+
+
+def _tail_factor(changes: list[float]) -> float:
+    """Return the error over the last of some changes: `max(1, 3 r / (1 - r))`."""
+    falls = [later / earlier for earlier, later in pairwise(changes) if earlier]
+    fall = min(max(falls), _SLOWEST_FALL) if len(falls) == 2 else _SLOWEST_FALL
+    return max(1.0, 3 * fall / (1 - fall))
+
+
+class _Run:
+    """The models of one problem, and what they give under its load."""
+
+    def __init__(self, problem: TransientProblem) -> None:
+        self._problem, self.order = problem, 0
+        stop, bends = problem.card.stop, problem.breakpoints
+        self._edge = min(problem.edge, stop)
+        # Times closer than this differ only by rounding. No edge is as short.
+        self._blur = max(1e-7 * self._edge, _ROUNDING * float(np.spacing(stop)))
+        apart = np.diff(bends, append=stop) > self._blur
+        self._breakpoints = np.concatenate([[0], bends[1:][apart[1:]], [stop]])
+        self._levels = problem.port_values(self._breakpoints)
+        self._drive = Drive.direct(_load(self._breakpoints, self._levels))
+        self._trial = self._snapped(_trial_times(self._breakpoints, self._edge))
+
+    def models(self) -> Iterator[ReducedModel]:
+        """Yield ever better models. The last two are complete, and differ only by rounding."""
+        system, stop = self._problem.system, self._problem.card.stop
+        krylov = Arnoldi(system, self._edge, stop)
+        for projection in krylov.rounds():
+            yield self._model(krylov, diagonalise(projection)[0])
+
+        krylov = Arnoldi(system, _OTHER_BAND * self._edge, _OTHER_BAND * stop)
+        for projection in krylov.rounds():
+            check_order(len(projection.step), system.circuit.states)
+        load = Excitation.of(*self._drive.limits, stop)
+        distinct = with_distinct_poles(projection, *diagonalise(projection), krylov.outputs, load)
+        yield self._model(krylov, distinct.modes)
+
+    def trial_change(self, earlier: ReducedModel, model: ReducedModel) -> float:
+        """Return `d_k`, over the start of the run."""
+        values, change = self._compared(earlier, model, self._trial)
+        return float((change / self._problem.allowed_error(values)).max())
+
+    def response(
+        self, earlier: ReducedModel, model: ReducedModel, factor: float
+    ) -> Response | None:
+        """Play the whole run, and return None if `factor` times its change is too much."""
+        card = self._problem.card
+        time = print_times(card)
+        values, change = self._compared(earlier, model, np.append(self._snapped(time), self._trial))
+        allowed = self._problem.allowed_error(values)
+        if not (factor * change < allowed).all():
+            return None
+
+        rounding = self._search_rounding(model)
+        if not (rounding < allowed / 4).all():
+            raise InputError(TOO_WIDE)
+        extremes, when = self._peaks(model, allowed)
+        at_peaks, peak_change = self._compared(earlier, model, when)
+        rows = np.arange(time.size)
+        time, values = np.append(time, when), np.vstack([values[rows], at_peaks])
+        # One output's change can be small by chance, so each is given the worst share of any.
+        error = allowed * factor * (np.maximum(change, peak_change) / allowed).max()
+        allowed = np.maximum(allowed, self._problem.allowed_error(values))
+        error += (extremes - [values.max(axis=0), -values.min(axis=0)]).max(axis=0).clip(0)
+        error += rounding + np.ptp(values, axis=0) * self._blur / self._edge
+        if not (error <= allowed).all():
+            return None
+        return printed(time, values, rows, np.arange(time.size), error, allowed)
+
+    def _model(self, krylov: Arnoldi, modes: Modes) -> ReducedModel:
+        if not modes.stable:
+            raise InputError("the model is unstable")
+        self.order, static = krylov.order, self._problem.system.dc_gain(*krylov.dc)
+        basis, ports = np.hstack([krylov.outputs, static]), static.shape[1]
+        shape = np.pad(modes.shape, ((0, ports), (0, 0)))
+        static = np.eye(len(shape), ports, -len(modes.shape))
+        if len(basis) <= len(shape):  # each output is then a pattern of its own
+            basis, shape, static = np.eye(len(basis)), basis @ shape, basis @ static
+        return ReducedModel.of(modes._replace(shape=shape), static, basis, 0.0)
+
+    def _compared(
+        self, earlier: ReducedModel, model: ReducedModel, time: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return a model's outputs at some times, and each one's largest change from `earlier`."""
+        change, values = (
+            sampled(March(each, self._drive), self._breakpoints, self._levels, time)
+            for each in (earlier, model)
+        )
+        change -= values
+        return values, np.abs(change, out=change).max(axis=0)
+
+    def _search_rounding(self, model: ReducedModel) -> Floats:
+        """In a ramp, the search adds and takes away `gain slew / pole`, which can be vast."""
+        state = abs(model.gain) @ self._drive.limits[2] / abs(model.poles)
+        return np.asarray(_PRECISION * abs(model.basis @ model.shape) @ state)
+
+    def _peaks(self, model: ReducedModel, allowed: Floats) -> tuple[Floats, Floats]:
+        """Return bounds on each output and its negative, (2, outputs), and times to find them."""
+        card = self._problem.card
+        scaled = replace(model, basis=model.basis / allowed[:, None])
+        search = Search(March(scaled, self._drive), _SEARCH_SHARE)
+        window = np.array([card.start, card.stop])
+        with progress("Searching for peaks", card.stop) as advance:
+            envelope = search.envelope(window, advance=advance)
+        # An output may jump at a breakpoint, so a peak there is tried on both sides.
+        found = envelope.time.ravel()
+        when = self._snapped(found)
+        after = np.maximum(found, when + _ROUNDING * np.spacing(when))
+        when = np.union1d(when, after[np.isin(when, self._breakpoints)]).clip(*window)
+        return (envelope.by_phase[0] + _SEARCH_SHARE) * allowed, when
+
+    def _snapped(self, time: Floats) -> Floats:
+        """Move each time that is at a breakpoint, but for rounding, onto it."""
+        closest = self._breakpoints[nearest(self._breakpoints, time)]
+        return np.where(np.abs(closest - time) <= self._blur, closest, time)
+
+
+def _load(breakpoints: Floats, levels: Floats) -> Load:
+    """Join the points. Edges of one length are marked alike, so that they share exponentials."""
+    load = Load.from_points(breakpoints, levels, ("",) * levels.shape[1])
+    kind = length_kinds(load.length)
+    if kind.max() > kind.size / 2:
+        return load
+    return replace(load, activity=kind, activities=(Activity(""),) * (kind.max() + 1))
+
+
+def _trial_times(breakpoints: Floats, edge: float) -> Floats:
+    """Return the first breakpoints, the times halfway between, and graded ones after a few."""
+    first = breakpoints[:_TRIAL_BREAKPOINTS]
+    starts, gaps = first[:-1], np.diff(first)
+    few = slice(None, None, starts.size // _TRIAL_DELAYS + 1)
+    delays = np.geomspace(np.minimum(gaps[few], edge) * _SOONEST, gaps[few], _TRIAL_DELAYS + 1)[:-1]
+    return np.concatenate([first, starts + gaps / 2, (starts[few] + delays).ravel()])
