@@ -9,16 +9,16 @@ from matplotlib.collections import PatchCollection
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import EngFormatter
 
 from pdn.base.arrays import Array
 from pdn.base.units import millivolts
 from pdn.plots import style
+from pdn.plots.margins import short_label
 
 _SHADES = 256
 _MOST_NAMES = 40
 _LUMA = 0.3, 0.59, 0.11  # how light red, green and blue look
-_LETTER = 0.054, 0.11  # inches that a letter needs, along its line and across it
+_LETTER = 0.06, 0.11  # inches that a letter needs, along its line and across it
 
 
 class DieLayout(Protocol):
@@ -44,9 +44,8 @@ def draw_die(
     boxes = [Rectangle((b.x * 1e3, b.y * 1e3), b.width * 1e3, b.height * 1e3) for b in die.blocks]
     lines = "#11111166" if "cmap" in scale else "#fefefe"
     ax.add_collection(PatchCollection(boxes, facecolor="none", edgecolor=lines, linewidth=0.5))
-    bar = ax.inset_axes((1.03, 0, 0.04, 1))
-    ax.figure.colorbar(image, cax=bar, format=EngFormatter(unit), label=label)
     ax.set(xlabel="x (mm)", ylabel="y (mm)", xlim=extent[:2], ylim=extent[2:])
+    style.colour_bar(ax, image, unit, label)
     ax.grid(False)
     return image
 
@@ -64,7 +63,8 @@ def draw_judged(
     _name_blocks(ax, die, image)
     standing = "all within" if volts.max() <= limit else "all over" if volts.min() > limit else ""
     words = f"{standing or 'red is over'} the {millivolts(limit, 1)} allowed"
-    ax.set_title(words, loc="right", fontsize="medium")
+    named = words if die.name == "die" else f"{short_label(die.name)}: {words}"
+    ax.set_title(named, fontsize="medium")
 
 
 def judged_colours(low: float, high: float, limit: float) -> ListedColormap:

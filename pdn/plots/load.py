@@ -13,7 +13,7 @@ from pdn.load.outline import outline, running_mean, total
 from pdn.load.program import Load, Span
 from pdn.load.spectrum import Spectrum
 from pdn.plots.peaks import zooming_line
-from pdn.plots.style import COLOURS, INK, axes, engineering, literal
+from pdn.plots.style import COLOURS, INK, axes, engineering, literal, time_span
 
 PHASE_COLOURS = {
     "idle": "#bfbfbf",
@@ -33,7 +33,7 @@ def plot_load(load: Load, ax: Axes | None = None) -> Axes:
     running = zooming_line(ax, mean, 0.0, load.duration, color="k", linewidth=1, label="mean")
     low, high = min(ax.dataLim.ymin, 0), ax.dataLim.ymax
     room = (high - low) or 1
-    ax.set(xlim=(0, load.duration), ylim=(low - 0.02 * room, high + 0.3 * room))
+    ax.set(xlim=time_span(0, load.duration), ylim=(low - 0.02 * room, high + 0.3 * room))
     engineering(ax.xaxis, "Time", "s")
     engineering(ax.yaxis, "Current", "A")
     keys: list[Artist] = [running] if np.size(running.get_xdata()) else []
@@ -51,7 +51,7 @@ def draw_current(
     if band:
         ax.fill_between(*band, color=COLOURS[4], alpha=0.3, linewidth=0.5, label="range")
     ax.plot(time, line, color=INK, linewidth=1.2, label="mean" if band else None)
-    ax.margins(y=0.16)
+    ax.margins(y=0.22)  # room for the phases' names
     engineering(ax.yaxis, "Load", "A")
 
 

@@ -1,7 +1,9 @@
 """What the pictures of margins share: the two sides, named rows, and the lines of the limits."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from pdn.plots import style
@@ -9,7 +11,7 @@ from pdn.plots import style
 GREY = "#666666"
 MAX_ROWS = 16  # that can be read in one picture
 _LONGEST_NAME = 48  # characters
-_FAR_LIMIT = 4  # times the droop: a limit this far off would flatten the curve
+_FAR_LIMIT = 4  # times a curve's reach: a limit this far off would flatten the curve
 
 
 class Side(NamedTuple):
@@ -36,10 +38,23 @@ def name_rows(ax: Axes, labels: list[str]) -> None:
     ax.locator_params("x", nbins=6)
 
 
-def limit_lines(ax: Axes, limits: tuple[float, float] | None, droop: float) -> None:
-    """Draw the limits on droop and overshoot, in volts, if any are near the largest `droop`."""
-    if limits is None or limits[0] >= _FAR_LIMIT * droop:
-        return
-    for limit, side in zip(limits, SIDES, strict=True):
+def draw_limit(ax: Axes, limit: float, allowed: float, reach: float, colour: str) -> list[Artist]:
+    """Dash a limit, and shade the strip inside it that the supply's own budget items take.
+
+    A load that enters the strip fails. Nothing is drawn far beyond the curve's `reach`.
+    """
+    if abs(allowed) >= _FAR_LIMIT * reach:
+        return []
+    line = ax.axhline(limit, color=colour, linestyle="--", linewidth=1.2, zorder=0.9)
+    if allowed == limit:
+        return [line]
+    return [line, ax.axhspan(allowed, limit, color=colour, alpha=0.14, linewidth=0, zorder=0.8)]
+
+
+def limit_lines(ax: Axes, limits: Sequence[float], kept: Sequence[float], reach: float) -> None:
+    """Draw any `limits` on droop and overshoot, of which the supply has `kept` some volts."""
+    for limit, volts, side in zip(limits, kept, SIDES, strict=False):
         colour = style.LIMIT if limits[0] == limits[1] else side.colour
-        ax.axhline(limit, color=colour, linestyle="--", label="limit", zorder=0.9)
+        drawn = draw_limit(ax, limit, limit - volts, reach, colour)
+        for artist, label in zip(drawn, ("limit", "rest of budget"), strict=False):
+            artist.set_label(label)

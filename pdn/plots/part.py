@@ -20,5 +20,5 @@ def plot_part(
     engineering(ax.xaxis, "Frequency", "Hz")
     engineering(ax.yaxis, "Impedance", "\N{GREEK CAPITAL LETTER OMEGA}")
     ax.set_title(literal(name))
-    ax.legend()
+    ax.legend(loc="upper center", frameon=False)
     return ax

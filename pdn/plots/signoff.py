@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from pdn.base.arrays import Array, Floats
 from pdn.base.units import format_quantity, millivolts
 from pdn.plots import style
+from pdn.plots.margins import draw_limit
 from pdn.plots.peaks import on_zoom
 
 SIDES = {"droop": style.DROOP, "overshoot": style.OVERSHOOT}
@@ -23,6 +24,7 @@ def plot_supply(
     start: float,
     stop: float,
     limits: tuple[float, ...],
+    allowed: tuple[float, ...],
     ax: Axes | None,
 ) -> Axes:
     """`supply(start, stop)` gives times, and the lowest and highest supply at each."""
@@ -35,20 +37,26 @@ def plot_supply(
         drawn[:] = draw_range(ax, *supply(start, stop))
 
     ax.margins(y=0.1)
-    supply_axes(ax, "Time", limits)
-    ax.set(xlim=(start, stop), ylim=ax.get_ylim())
+    supply_axes(ax, "Time", limits, allowed)
+    ax.set(xlim=style.time_span(start, stop), ylim=ax.get_ylim())
     on_zoom(ax, start, stop, redraw)
     return ax
 
 
-def plot_surface(time: Floats, droop: Array, limits: tuple[float, ...], ax: Axes | None) -> Axes:
+def plot_surface(
+    time: Floats,
+    droop: Array,
+    limits: tuple[float, ...],
+    allowed: tuple[float, ...],
+    ax: Axes | None,
+) -> Axes:
     """`droop` is (times, ny, nx)."""
     ax, since = style.axes(ax), time - time[0]
     draw_range(ax, since, -droop.max(axis=(1, 2)), -droop.min(axis=(1, 2)))
     if droop[0].size > 1:
         style.legend_above(ax)
     ax.set_xlim(0, since[-1])
-    supply_axes(ax, f"Time from {format_quantity(time[0], 's', 4)}", limits)
+    supply_axes(ax, f"Time from {format_quantity(time[0], 's', 4)}", limits, allowed)
     return ax
 
 
@@ -125,11 +133,17 @@ def draw_range(ax: Axes, time: Floats, low: Floats, high: Floats) -> list[Artist
     ]
 
 
-def supply_axes(ax: Axes, time: str, limits: tuple[float, ...]) -> None:
-    """Label a supply against time, and draw the `limits` unless they would flatten it."""
-    reach = 4 * abs(ax.dataLim.intervaly).max()
-    for limit in (limit for limit in limits if abs(limit) < reach):
-        ax.axhline(limit, color=style.LIMIT, linestyle="--", linewidth=1.2)
+def supply_axes(
+    ax: Axes, time: str, limits: tuple[float, ...], allowed: tuple[float, ...] = ()
+) -> None:
+    """Label a supply against time, and draw the `limits` unless they would flatten it.
+
+    `allowed` is the droop and the overshoot that the supply's own budget items leave for the load.
+    """
+    inner = (-allowed[0], allowed[1]) if allowed else limits
+    reach = abs(ax.dataLim.intervaly).max()
+    for limit, left in zip(limits, inner, strict=False):
+        draw_limit(ax, limit, left, reach, style.LIMIT)
     ax.locator_params("x", nbins=5)
     style.engineering(ax.xaxis, time, "s")
     style.engineering(ax.yaxis, "Supply less rail", "V")

@@ -6,8 +6,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from pdn.base.files import picture_format, replacing
 from pdn.base.text import printable
@@ -66,6 +67,29 @@ def engineering(axis: Axis, label: str, unit: str) -> None:
     """Label an axis of SI values with ticks such as '20 mV'."""
     axis.set_major_formatter((_Clock if unit == "s" else EngFormatter)(unit))
     axis.set_label_text(label)
+
+
+def time_span(start: float, stop: float) -> tuple[float, float]:
+    """Widen a time axis a little, so that its frame hides no peak at either end of a run."""
+    room = 0.012 * (stop - start)
+    return start - room, stop + room
+
+
+def log_ticks(axis: Axis, unit: str) -> None:
+    """Label a logarithmic axis densely enough that a short one still has two labels."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axis.set_minor_formatter(EngFormatter(unit) if high < 5 * low else NullFormatter())
+
+
+def colour_bar(ax: Axes, shown: ScalarMappable, unit: str, label: str = "") -> None:
+    """Put a bar beside a map, as high as the map is, and no thinner beside a narrow one."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    thick = max((top - bottom) / (right - left), 1)
+    bar = ax.inset_axes((1 + 0.03 * thick, 0, 0.04 * thick, 1))
+    # Ticks that changed with the bar's height would outgrow the room that the layout gave them.
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
+    ax.figure.colorbar(shown, cax=bar, ticks=ticks, format=EngFormatter(unit), label=label)
 
 
 def legend_above(ax: Axes) -> None:

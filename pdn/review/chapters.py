@@ -121,7 +121,10 @@ def _finding(result: Any) -> tuple[Verdict | None, str]:
         case "fix":
             return None, _remedy(result)
         case "guardband":
-            return None, f"{result.finding[0].upper()}{result.finding[1:]}"
+            finding = f"{result.finding[0].upper()}{result.finding[1:]}"
+            if result.slowdown:
+                finding += f" The clock then costs {100 * result.slowdown:.2g}% of the throughput."
+            return None, finding
     return None, result.sections()[0]  # a comparison opens with its finding
 
 
@@ -167,7 +170,8 @@ def _remedy(fix: "Fix") -> str:
     if not fix.remedy:
         return f"No change is needed: the margin is {margin}."
     changes = _changes(fix)
-    corners = ", and it passes at the corners" if len(fix.corners) > 1 else ""
+    is_nominal = set(fix.corners) <= {"nominal"}
+    corners = " with nominal parts" if is_nominal else ", and it passes at the corners"
     return f"{changes[:1].upper()}{changes[1:]}. The margin is then {margin}{corners}."
 
 
@@ -180,10 +184,18 @@ def _changes(fix: "Fix") -> str:
     for key, value in fix.settings.items():
         if key.endswith(".count"):
             old = before.get(key, 1)
-            name = split_key(key)[2]
-            part = f"to stage {name}" if key.startswith("board.stage.") else name
-            words.append(f"add {value - old:,} {part}, {old:,} to {value:,}")
+            words.append(f"add {value - old:,} {_counted_part(key)}, {old:,} to {value:,}")
         elif key.startswith("workload."):
             old = f", from {before[key]}" if key in before else ""
             words.append(f"set {key} to {after.get(key, value)}{old}")
     return "; ".join(words + (["retune the regulator"] if fix.retuned else []))
+
+
+def _counted_part(key: str) -> str:
+    """Name the bank or the stage of a `count`. A stage's key counts from 0, and its name from 1."""
+    match split_key(key)[1:]:
+        case [*rail, "stage", stage, "shunt", "count"]:
+            name = int(stage) + 1 if stage.isdecimal() else stage
+            return f"to stage {name}" + (f" of rail {rail[-1]}" if rail else "")
+        case steps:
+            return steps[1]

@@ -7,12 +7,12 @@ import numpy as np
 
 from pdn.analysis.impedance.resonances import Resonance
 from pdn.analysis.impedance.result import Impedance
-from pdn.analysis.signoff.pictures import deciding_event, leading_side
+from pdn.analysis.signoff.describe import clock_sentences
+from pdn.analysis.signoff.pictures import deciding_event
 from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.signoff.split import _BANDS, Split, split_droop
 from pdn.analysis.signoff.windows import SIDES, phase_reach
 from pdn.analysis.solving.budget import PAUSE
-from pdn.analysis.solving.worst import Worst
 from pdn.base.units import format_quantity, millivolts
 
 _MINOR = 0.1  # of the droop; a smaller transient is not worth tracing to a resonance
@@ -40,19 +40,28 @@ def conditions(run: Signoff) -> list[Condition]:
 
 def outcome(run: Signoff, found: list[Condition]) -> list[str]:
     """Say which limit is broken, by how much and when; or else how near it comes."""
-    if not run.further:
-        return _one_rail(run, found)
-    first, *rest = _one_rail(run, found)
-    others = [
-        f"Rail {own.rail}: {own.verdict}, with margins of {_mv(own.droop_margin)} to droop and"
-        f" {_mv(own.overshoot_margin)} to overshoot."
-        for own in run.further
-    ]
-    return [f"{first} This page follows rail {run.rail}, which is the tightest.", *rest, *others]
+    others = [_rail_sentence(own) for own in run.further if own.verdict != "pass"]
+    return [*_one_rail(run, found), *others]
+
+
+def details(run: Signoff) -> list[str]:
+    """Say how often it fails, which rail the page follows, and how the passing ones stand."""
+    lines = [count.sentence() for count in run.failures]
+    if run.further:
+        lines.append(f"This page follows rail {run.rail}, which is the tightest.")
+    return lines + [_rail_sentence(own) for own in run.further if own.verdict == "pass"]
+
+
+def _rail_sentence(run: Signoff) -> str:
+    return (
+        f"Rail {run.rail}: {run.verdict}, with margins of {_mv(run.droop_margin)} to droop and"
+        f" {_mv(run.overshoot_margin)} to overshoot."
+    )
 
 
 def _one_rail(run: Signoff, found: list[Condition]) -> list[str]:
     doubt, lines = run.error + run.mesh_error, []
+    rail = f" on rail {run.rail}" if run.further else ""
     for side, number in SIDES.items():
         over = [
             f"{c.name} by {_mv(-c.margins[number])}" for c in found if c.margins[number] < -doubt
@@ -60,30 +69,35 @@ def _one_rail(run: Signoff, found: list[Condition]) -> list[str]:
         if over:
             close = [c.name for c in found if abs(c.margins[number]) <= doubt]
             doubtful = f" It is within the errors of it {_listed(close)}." if close else ""
-            lines.append(f"{side.capitalize()} is over its limit {_listed(over)}.{doubtful}")
+            lines.append(f"{side.capitalize()}{rail} is over its limit {_listed(over)}.{doubtful}")
     lines += run.currents.objections() if run.currents else []
     if lines:
-        return [*lines, *(count.sentence() for count in run.failures)]
+        return lines
     margin, side, when = min(
         (c.margins[n], side, c.name) for side, n in SIDES.items() for c in found
     )
     if run.is_within_errors:
         return [
-            f"This run cannot decide. The {side} margin {when} is {_mv(margin)}, which is within"
-            f" the errors of {_mv(doubt)}. Use a finer mesh or a smaller tolerance."
+            f"This run cannot decide. The {side} margin{rail} {when} is {_mv(margin)}, which is"
+            f" within the errors of {_mv(doubt)}. Use a finer mesh or a smaller tolerance."
         ]
-    nearest = f"The {side} comes nearest {when}, with {_mv(margin)} to spare."
+    nearest = f"The {side}{rail} comes nearest {when}, with {_mv(margin)} to spare."
     if run.verdict == "pass":
         return [f"Nothing. {nearest}"]
     return [f"No limit is broken, but this run cannot pass the board: see the notes. {nearest}"]
 
 
+def tighter_side(run: Signoff) -> str:
+    """Return "droop" or "overshoot", whichever has less margin."""
+    return "overshoot" if run.overshoot_margin < run.droop_margin else "droop"
+
+
 def cause(run: Signoff, split: Split, impedance: Impedance | None) -> list[str]:
-    """Trace the side that decides to the level that drops it and to the resonance that rings.
+    """Trace the side with less margin to the level that drops it and to the resonance that rings.
 
     `split` is that of the worst droop.
     """
-    overshoot = leading_side(run) == "overshoot"
+    overshoot = tighter_side(run) == "overshoot"
     split, sign = (split_droop(run, overshoot=True), -1) if overshoot else (split, 1)
     static = {share.level: share.static for share in split.shares}
     if "regulator" in static:  # its share counts from the rail voltage, and not from its set point
@@ -107,7 +121,7 @@ def cause(run: Signoff, split: Split, impedance: Impedance | None) -> list[str]:
         if pause and (added := pause.volts - getattr(run, side)) > run.error + run.mesh_error:
             length = format_quantity(pause.length, "s")
             lines.append(f"A pause of {length} before {pause.kernel} adds {_mv(added)} of {side}.")
-    return lines
+    return lines + [f"{line}." for line in clock_sentences(run)]
 
 
 def resonance_words(peak: Resonance) -> str:
@@ -117,24 +131,6 @@ def resonance_words(peak: Resonance) -> str:
         return words
     capacitance, inductance = (_named(next(iter(own))) for own in (peak.capacitive, peak.inductive))
     return f"{words}, where the capacitance of {capacitance} meets the inductance of {inductance}"
-
-
-def place(worst: Worst, run: Signoff) -> str:
-    """Say when and where. The token, layer and kernel find a moment better than its digits do."""
-    when = [
-        worst.phase * (len(run.phases) > 1),
-        "" if worst.token is None else f"token {worst.token}",
-        "" if worst.layer is None else f"layer {worst.layer}",
-        worst.kernel * (worst.kernel != worst.phase),
-    ]
-    point = f"({worst.x * 1e3:.1f}, {worst.y * 1e3:.1f}) mm"
-    where = [
-        worst.die * (len(run.dies) > 1),
-        worst.block,
-        point * bool(run.die(worst.die).grid.width),
-    ]
-    moment = ", ".join([f"At {format_quantity(worst.time, 's', 4)}", *filter(None, when)])
-    return "; ".join(filter(None, [moment, ", ".join(filter(None, where))]))
 
 
 def _droop_sentence(run: Signoff, transient: float, static: dict[str, float]) -> str:

@@ -2,7 +2,7 @@
 
 A page cannot solve, so it holds a few stretches in detail: from the whole run through an event's
 token, layer and kernel to its edge. Where one would be a mere sliver of the one above it, another
-goes between.
+goes between. The token of each phase's worst is also held whole, kernel by kernel.
 """
 
 import math
@@ -21,7 +21,9 @@ from pdn.load.program import Load
 
 _MOST_ZOOM, _LEAST_ZOOM = 100, 1.5  # from one depth to the next
 _SURROUND = 0.06  # of a token, layer or kernel, shown on either side of it
+_ROUNDING = 1e-10  # of a time: more than two ways of adding up the load's steps can differ
 _MOST_PARTS = 1000
+MOST_STEPS = 5000  # kernels and gaps in a token that is held whole; 80 dense layers have 1,800
 
 
 class Depth(NamedTuple):
@@ -95,6 +97,22 @@ def depths(load: Load, whole: Depth, event: Event) -> list[Depth]:
     for outer, inner in pairwise([whole, *found]):
         path += [*_between(outer, inner), inner]
     return path
+
+
+def kernel_bounds(load: Load, moment: float) -> Floats | None:
+    """Cut the token of a moment at each kernel, in seconds. A gap counts with the kernel before it.
+
+    None if the moment is in no token, or that has a single kernel or too many.
+    """
+    tokens = divisions(load, moment, np.nextafter(moment, np.inf), 1).get("token")
+    if not tokens:
+        return None
+    ((start, stop, _),) = tokens
+    is_kernel = {activity.name for activity in load.activities if activity.kernel}
+    steps = divisions(load, start, stop, MOST_STEPS).get("kernel", [])
+    first, last = start + _ROUNDING * stop, stop - _ROUNDING * stop
+    cuts = [step.start for step in steps if step.label in is_kernel and first < step.start < last]
+    return np.array([start, *cuts, stop]) if cuts else None
 
 
 def _stored(run: Signoff, key: str) -> tuple[Floats, Array]:

@@ -19,7 +19,7 @@ from pdn.base.text import printable
 from pdn.base.units import format_quantity, millivolts
 from pdn.base.version import __version__
 from pdn.review.chapters import Chapter, chapters_of, overall
-from pdn.review.figures import HALF, picture
+from pdn.review.figures import HALF, THIRD, picture
 from pdn.review.sections import Evidence
 from pdn.review.sources import Sources
 
@@ -127,6 +127,7 @@ def _render(run: Signoff | None, chapters: list[Chapter], sources: Sources) -> s
         version=__version__,
         picture=picture,
         half=HALF,
+        third=THIRD,
         show=lambda *sections: Markup(as_html(*sections)),
         style=Markup((_ASSETS / "page.css").read_text("utf-8")),
         script=Markup(script),

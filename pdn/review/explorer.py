@@ -15,18 +15,20 @@ from pdn.analysis.signoff.currents import Current, pause_current, stretch_curren
 from pdn.analysis.signoff.pictures import leading_side
 from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.signoff.surface import by_die
-from pdn.analysis.signoff.timeline import binned, end_of
+from pdn.analysis.signoff.timeline import binned, end_of, most_bins, worst_between
 from pdn.base.arrays import Array, Floats
 from pdn.base.text import printable
 from pdn.load.divisions import Subdivision, divisions
+from pdn.load.outline import outline
 from pdn.plots import style
 from pdn.plots.load import PHASE_COLOURS
-from pdn.review.depths import Depth, Event, depths, marked_events
+from pdn.review.depths import MOST_STEPS, Depth, Event, depths, kernel_bounds, marked_events
 from pdn.review.packing import Maps
 
 MAX_BYTES = 7_000_000  # of packed maps; with the pictures and the inputs, a page stays under 15 MB
 _RUN_BINS = 640  # one for each token of a usual request
 _BIN_CELLS = 1024  # in a bin's maps of all the dies; frames have every node, if there is room
+_KERNEL_CELLS = 256  # the same in a whole token, which has many more bins
 _MOST_PARTS = 700  # of one level in one view: about a pixel each
 _QUANTUM = 1 / 8  # of the solver's error
 
@@ -42,7 +44,7 @@ class _View:
 @dataclass(eq=False)
 class _Track:
     origin: str  # what its times count from; empty for the run itself
-    views: dict[tuple[float, float] | str, _View]  # bins by their ends; frames by their event
+    views: dict[tuple[float, float] | str, _View]  # bins by their ends; others by a name
     parts: dict[str, dict[float, Subdivision]]  # by level, and then by their start
 
 
@@ -59,6 +61,8 @@ def explorer_data(run: Signoff) -> dict[str, Any]:
         else:
             number, path = 0, depths(load, whole, event)
             _add_views(tracks[0], run, path, event)
+            if event.key.endswith(event.side):  # a phase's worst, and no mere change of phase
+                _add_token(tracks[0], run, event.moment)
         place = {"track": number, "view": list(tracks[number].views).index(event.key)}
         events.append(_described(run, event) | place | {"depths": path})
 
@@ -108,12 +112,35 @@ def _add_views(track: _Track, run: Signoff, path: list[Depth], event: Event) -> 
             pool = math.ceil(math.sqrt(run.die_nodes / _BIN_CELLS))
             dies = [maps.pooled(pool) for maps in _by_die(run, worst)]
             track.views[ends] = _View(bounds, worst.max(axis=2), dies, stretch_current(load, *ends))
-        for level, parts in divisions(load, *ends, _MOST_PARTS).items():
-            for part in parts:
-                # Two views can place one part a rounding error apart.
-                start = float(f"{part.start:.11g}")
-                labelled = part._replace(label=printable(part.label))
-                track.parts.setdefault(level, {})[start] = labelled
+        _add_parts(track, divisions(load, *ends, _MOST_PARTS))
+
+
+def _add_token(track: _Track, run: Signoff, moment: float) -> None:
+    """Hold the whole token of a moment, with a bin for each kernel."""
+    load, bounds = run.rail_load, kernel_bounds(run.rail_load, moment)
+    if bounds is None or (key := f"kernels from {bounds[0]}") in track.views:
+        return
+    pool, step = math.ceil(math.sqrt(run.die_nodes / _KERNEL_CELLS)), most_bins(run)
+    worst, maps = [], []
+    for first in range(0, bounds.size - 1, step):
+        nodes = worst_between(run, bounds[first : first + step + 1])
+        worst.append(nodes.max(axis=2))
+        maps.append([die.pooled(pool) for die in _by_die(run, nodes)])
+    dies = [Maps(np.vstack([m.volts for m in own]), own[0].pool) for own in zip(*maps, strict=True)]
+    ends = bounds[0], bounds[-1]
+    time, amperes = outline(load, *ends, MOST_STEPS)
+    current = Current(time, amperes) if time[0] == ends[0] else stretch_current(load, *ends)
+    track.views[key] = _View(bounds, np.vstack(worst), dies, current)
+    _add_parts(track, divisions(load, *ends, MOST_STEPS))
+
+
+def _add_parts(track: _Track, levels: dict[str, list[Subdivision]]) -> None:
+    for level, parts in levels.items():
+        for part in parts:
+            # Two views can place one part a rounding error apart.
+            start = float(f"{part.start:.11g}")
+            labelled = part._replace(label=printable(part.label))
+            track.parts.setdefault(level, {})[start] = labelled
 
 
 def _pause_track(run: Signoff, event: Event) -> _Track:

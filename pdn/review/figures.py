@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from pdn.plots import style
 
 WIDTH = 9.4  # inches, across the page
-HALF = 0.45  # of the page; such a picture can still be read on a phone
+HALF, THIRD = 0.45, 0.35  # of the page; such a picture can still be read on a phone
 _MANY = 2000  # shapes; more are drawn as pixels, to keep the page light
 _LOOK = style.LOOK | {
     "savefig.transparent": True,
@@ -37,7 +37,8 @@ def picture(draw: Callable[[Figure], Any], about: str, height: float, share: flo
     """Return an image that is `height` inches high and takes a `share` of the page's width."""
     with matplotlib.style.context(["default", _LOOK]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser supplies the letters
-        figure, text = Figure(figsize=(WIDTH * share, height), layout="constrained"), io.StringIO()
+        figure, text = Figure(figsize=(WIDTH * share, height)), io.StringIO()
+        figure.set_layout_engine("constrained", compress=share <= HALF)  # keeps a map's labels in
         draw(figure)
         for shapes in figure.findobj(Collection):
             dense = isinstance(shapes, QuadMesh) or len(shapes.get_paths()) > _MANY

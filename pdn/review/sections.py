@@ -6,7 +6,7 @@ line in `SECTIONS`. The page's links and its print layout follow from that list.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -17,13 +17,17 @@ from scipy import sparse
 from pdn.analysis.impedance.result import Impedance
 from pdn.analysis.impedance.run import measure
 from pdn.analysis.signoff import describe
+from pdn.analysis.signoff.heat import MAPS
 from pdn.analysis.signoff.pictures import draw_event
 from pdn.analysis.signoff.result import Signoff
 from pdn.analysis.signoff.split import Split
 from pdn.analysis.signoff.windows import SIDES
+from pdn.analysis.solving.damping import steady_state
 from pdn.base.errors import InputError
 from pdn.base.units import format_quantity, millivolts
+from pdn.circuit.system import System
 from pdn.load.outline import total
+from pdn.plots import style
 from pdn.review import decision
 from pdn.review.chapters import Chapter
 from pdn.review.explorer import explorer_data
@@ -31,7 +35,7 @@ from pdn.review.figures import HALF, WIDTH
 
 _DIES_SHOWN = 6
 _COUNTS_DRAWN = 4  # the others have their words and tables
-_ARRAYS_SHOWN = 4
+_ARRAYS_SHOWN = 5
 _HERTZ = np.geomspace(1e2, 2e9, 500)
 
 
@@ -42,6 +46,7 @@ class Panel(NamedTuple):
     title: str
     template: str  # in assets/sections; it sees `values` as `own`, and the sign-off as `run`
     values: dict[str, Any]
+    of_one_rail: bool = True  # on a board of several, its heading then names the rail
 
 
 @dataclass(eq=False)
@@ -74,13 +79,18 @@ class Evidence:
         if not shares.any():
             return f"rail {run.rail} carries none of this load"
         port = run.system.B @ (shares / (shares @ run.system.drawn))
-        system = replace(run.system.without_sensed(), B=sparse.csc_array(port[:, None]))
+        circuit, notes = run.system.circuit, list[str]()
+        if run.response and run.response.follows_voltage:
+            middle = (low + high) / 2 * (run.system.drawn > 0)
+            circuit = steady_state(run.system, run.response, middle)[0]
+            amperes = format_quantity(float(middle @ run.system.drawn), "A")
+            notes.append(f"the load's damping is taken halfway through its swing, at {amperes}")
+        system = System.at_nodes(circuit, sparse.csc_array(port[:, None]), run.system.nodes)
         ohms = swing and run.limit_load_line + run.max_droop / swing
         dies, target = (maps.grid for maps in run.dies.values()), ((1.0, ohms),) if ohms else ()
         try:
-            return measure(
-                system, ("the load",), dies, _HERTZ, board=run.board, target=target, inputs={}
-            )
+            about: dict[str, Any] = {"board": run.board, "target": target, "notes": tuple(notes)}
+            return measure(system, ("the load",), dies, _HERTZ, inputs={}, **about)
         except InputError as error:
             return str(error)
 
@@ -89,8 +99,9 @@ class Evidence:
         run, impedance = self.run, None if isinstance(self.impedance, str) else self.impedance
         return {
             "outcome": decision.outcome(run, self.conditions),
+            "details": decision.details(run),
             "cause": decision.cause(run, self.split, impedance),
-            "places": {side: decision.place(getattr(run, f"worst_{side}"), run) for side in SIDES},
+            "places": {side: describe.place(getattr(run, f"worst_{side}"), run) for side in SIDES},
         }
 
     def panels(self) -> list[Panel]:
@@ -105,16 +116,17 @@ def _rails(evidence: Evidence) -> Panel | None:
     if not (run := evidence.run).further:
         return None
     others = [
-        (
-            f"Rail {own.rail}",
-            describe.one_rail(own),
-            partial(_draw_map, own, own.die().grid.name, "droop"),
-        )
+        {
+            "rail": own,
+            "words": [*describe.one_rail(own), describe.remarks(own)],
+            "side": (side := decision.tighter_side(own)),
+            "edge": partial(_draw_edge, own, side),
+            "map": _on_axes(own.plot, overshoot=side == "overshoot"),
+        }
         for own in run.further
     ]
-    return Panel(
-        "rails", "Rails", "rails.html", {"table": describe.rail_table(run), "others": others}
-    )
+    values = {"table": describe.rail_table(run), "others": others}
+    return Panel("rails", "Rails", "rails.html", values, of_one_rail=False)
 
 
 def _budget(evidence: Evidence) -> Panel:
@@ -135,6 +147,8 @@ def _draw_edge(run: Signoff, side: str, figure: Figure) -> None:
     above, below = figure.subplots(2, sharex=True, height_ratios=(1, 2))
     draw_event(run, side, above, below)
     above.label_outer()
+    if run.die_nodes > 1:
+        style.legend_above(below)
 
 
 def _die_maps(evidence: Evidence) -> Panel | None:
@@ -143,14 +157,17 @@ def _die_maps(evidence: Evidence) -> Panel | None:
     worst = sorted(meshed, key=lambda name: -run.dies[name].droop.max())[:_DIES_SHOWN]
     maps = []
     for grid in (run.dies[name].grid for name in meshed if name in worst):
-        inches = float(np.clip(0.9 + 0.64 * HALF * WIDTH * grid.height / grid.width, 2.2, 5))
-        maps += [(partial(_draw_map, run, grid.name, side), side, inches) for side in SIDES]
+        inches = float(np.clip(0.9 + 0.64 * HALF * WIDTH * grid.height / grid.width, 2.2, 3.6))
+        for side in SIDES:
+            draw = _on_axes(run.plot, die=grid.name, overshoot=side == "overshoot")
+            maps.append((draw, side, inches))
     values = {"maps": maps, "dies": len(worst)}
     return Panel("die-map", "Die map", "maps.html", values) if maps else None
 
 
-def _draw_map(run: Signoff, die: str, side: str, figure: Figure) -> None:
-    run.plot(figure.subplots(), die, side == "overshoot")
+def _on_axes(plot: Callable[..., Any], **options: Any) -> Callable[[Figure], Any]:
+    """Make what draws on axes fill a figure."""
+    return lambda figure: plot(figure.subplots(), **options)
 
 
 def _over_budget(evidence: Evidence) -> Panel | None:
@@ -188,7 +205,15 @@ def _exceedance(evidence: Evidence) -> Panel | None:
     run = evidence.run
     counts = sorted(run.counts, key=lambda count: not count.is_limit)
     sentences = describe.pause_only_sentences(run)
-    values = {"counts": counts, "sentences": sentences, "drawn": _COUNTS_DRAWN}
+    pictures = [
+        {
+            "Events against the threshold": _on_axes(count.plot),
+            "Time against the threshold": _on_axes(count.plot, time=True),
+        }
+        | ({"Where it is passed": _on_axes(count.plot_map)} if count.has_map else {})
+        for count in counts[:_COUNTS_DRAWN]
+    ]
+    values = {"counts": counts, "sentences": sentences, "pictures": pictures}
     return (
         Panel("exceedance", "How often", "exceedance.html", values) if counts or sentences else None
     )
@@ -197,14 +222,23 @@ def _exceedance(evidence: Evidence) -> Panel | None:
 def _currents(evidence: Evidence) -> Panel | None:
     if not (currents := evidence.run.currents):
         return None
-    at_risk = sorted(currents.mapped, key=lambda array: -array.risk)[:_ARRAYS_SHOWN]
+    ranked = sorted(currents.mapped, key=lambda array: (-array.risk, -array.mean_current))
+    busiest = {array.level: array for array in reversed(ranked)}.values()
+    shown = [array.part for array in ranked if array.limit or array in busiest][:_ARRAYS_SHOWN]
     values = {
         "words": currents.sections(),
-        "arrays": [(a.part, partial(currents.draw_array, array=a.part)) for a in at_risk],
+        "arrays": [
+            {
+                f"{name} in the {part}": _on_axes(currents.plot, array=part, current=kind)
+                for kind, name in MAPS.items()
+            }
+            for part in shown
+        ],
+        "unjudged": any(not array.limit for array in currents.bumps),
         "every_array": len(currents.mapped),
-        "losses": lambda figure: currents.plot_losses(figure.subplots()),
+        "losses": _on_axes(currents.plot_losses),
     }
-    return Panel("currents", "Currents and heat", "currents.html", values)
+    return Panel("currents", "Currents and heat", "currents.html", values, of_one_rail=False)
 
 
 def _split(evidence: Evidence) -> Panel:
@@ -232,15 +266,15 @@ def _assumptions(evidence: Evidence) -> Panel:
 
 
 SECTIONS: tuple[Callable[[Evidence], Panel | None], ...] = (
-    _rails,
     _explorer,
     _budget,
     _die_maps,
     _over_budget,
     _exceedance,
     _clock,
-    _currents,
     _split,
     _impedance,
+    _rails,
+    _currents,
     _assumptions,
 )

@@ -64,10 +64,7 @@ class Sources:
                 kind = f"fixed-{fixed_kind(fix)}"
                 sources.fixed[number] = sources._spec(kind, fix.spec, fix.inputs)
         if run and not from_python(run.inputs["workload"]):
-            sources.rerun = (
-                f"pdn signoff board.toml workload.toml --tolerance {run.tolerance:g}V"
-                f" --bins {run.bins.size - 1} --engine {run.engine}"
-            ) + (" --refine" if run.refined_change is not None else "")
+            sources.rerun = _rerun(run)
         return sources
 
     def archive(self) -> bytes:
@@ -115,6 +112,16 @@ class Sources:
         self.specs[name] = text
         self.hashes[name, hashlib.sha256(text.encode()).hexdigest()] = None
         return name
+
+
+def _rerun(run: Signoff) -> str:
+    options = [f"--tolerance {run.tolerance:g}V", f"--bins {run.bins.size - 1}"]
+    if not run.response:  # a chip that responds has an engine of its own, which is no choice
+        options.append(f"--engine {run.engine}")
+    if run.refined_change is not None:
+        options.append("--refine")
+    options += [f"--above={count.threshold:g}V" for count in run.counts if not count.is_limit]
+    return " ".join(["pdn signoff board.toml workload.toml", *options])
 
 
 def _specs(inputs: Inputs) -> list[tuple[str, str]]:

@@ -132,6 +132,9 @@ def test_the_first_screen_has_the_files_figures_and_keeps_names_as_text(page, fi
     )
     assert page.all("h1")[0].text.endswith("on <script>alert(1)</script>")
     assert len(page.all("script")) == 2
+    assert page.run(
+        "const nav = document.querySelector('nav'); return nav.scrollWidth <= nav.clientWidth"
+    )
     page.show("prefill_droop")
     page.point_at(page.all("canvas")[0], 0.46, 0.54).click().perform()
     assert page["point"].text.endswith("<script>alert(1)</script>")
@@ -177,7 +180,7 @@ def test_the_drawn_edge_and_its_map_are_the_files(page, file):
     assert page["map-title"].text == f"Droop: red is over the {allowed * 1e3:.1f} mV allowed"
 
     page.point_at(page.all("canvas")[0], 2.5 / x.size, 9.5 / y.size).click().perform()
-    assert f"x {x[2] * 1e3:.1f} mm, y {y[9] * 1e3:.1f} mm" in page["point"].text
+    assert f"x {x[2] * 1e3:.2f} mm, y {y[9] * 1e3:.2f} mm" in page["point"].text
     assert page.volts("point") == pytest.approx([peak[9, 2]], abs=file.attrs["error"])
     drawn = page.line("droop-trace")
     assert np.interp(drawn[0], time, droop[:, 9, 2]) == pytest.approx(-drawn[1], abs=1e-4)
@@ -217,7 +220,12 @@ def test_dragging_keys_and_marks_move_the_timeline(page):
     page["chart"].send_keys("+")
     assert np.ptp(page.window()) == pytest.approx(np.ptp(dragged) / 3)
     page["chart"].send_keys("+" * 4)
-    assert "only the worst of this stretch" in page["hint"].text
+    assert "holds only the worst of each" in page["coarse"].text
+    solved = re.fullmatch(r"run.surface\((.*), (.*)\)", page["solve"].text).groups()
+    assert np.array(solved, float) == pytest.approx(page.window(), abs=np.ptp(page.window()) / 50)
+    assert page["finer"].text == "Prefill droop"
+    page.press("#finer")
+    assert not page["coarse"].is_displayed() and "layer 0" in page["when"].text
     page["chart"].send_keys("-" * 9)
     assert page.window() == pytest.approx(whole)
     page.point_at(page.all("#chart [data-event=decode_overshoot]")[0], 0.5, 0.5).click().perform()
@@ -256,24 +264,22 @@ def test_a_dark_page_has_light_text_in_its_pictures_too(page):
             assert np.median(shot) < 70 and np.max(shot) > 200
 
 
-@pytest.mark.parametrize(("width", "height"), [(186, 273), (273, 186), (255, 192)])
-def test_no_printed_chart_is_cut_by_a_page(page, width, height):
+def test_no_printed_chart_is_cut_by_a_page(page):
     """The sizes are what A4, upright and on its side, and US Letter on its side leave, in mm."""
-    pixels = {"width": int(width / 25.4 * 96), "height": int(height / 25.4 * 96)}
-    with (
-        page.emulating("DeviceMetricsOverride", **pixels, deviceScaleFactor=1, mobile=False),
-        page.emulating("EmulatedMedia", media="print"),
-    ):
-        page.run("dispatchEvent(new Event('beforeprint'))")
-        measure = "(e) => [e.getBoundingClientRect().height, getComputedStyle(e).breakInside]"
-        found = page.run(
-            f"return [...document.querySelectorAll('figure, .explorer')].map({measure})"
-        )
-        assert all(tall < pixels["height"] and rule == "avoid" for tall, rule in found)
-        assert not page["play"].is_displayed()
-    if width == 273:
-        printed = page.browser.execute_cdp_cmd("Page.printToPDF", {"landscape": True})
-        assert base64.b64decode(printed["data"]).startswith(b"%PDF")
+    measure = "(e) => [e.getBoundingClientRect().height, getComputedStyle(e).breakInside]"
+    for width, height in (186, 273), (273, 186), (255, 192):
+        pixels = {"width": int(width / 25.4 * 96), "height": int(height / 25.4 * 96)}
+        with (
+            page.emulating("DeviceMetricsOverride", **pixels, deviceScaleFactor=1, mobile=False),
+            page.emulating("EmulatedMedia", media="print"),
+        ):
+            page.run("dispatchEvent(new Event('beforeprint'))")
+            charts = "document.querySelectorAll('figure, .explorer')"
+            found = page.run(f"return [...{charts}].map({measure})")
+            assert all(tall < pixels["height"] and rule == "avoid" for tall, rule in found), width
+            assert not page["play"].is_displayed()
+    printed = page.browser.execute_cdp_cmd("Page.printToPDF", {"landscape": True})
+    assert base64.b64decode(printed["data"]).startswith(b"%PDF")
 
 
 def test_changing_die_keeps_the_instant_on_a_thinned_map(chromium, small, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from pdn.base.units import parse_quantity
 from pdn.review import document
 from pdn.review.decision import conditions
 from pdn.review.designs import is_remeshed, mismatch
+from pdn.review.sections import Evidence
 
 STEP = [0, 1e-8, 1.1e-8], [0, 0, 8.0]
 
@@ -47,6 +48,32 @@ def test_a_failure_names_its_phases_its_resonance_and_its_fix(failing, words):
     count = fix.settings["board.stage.board.shunt.count"]
     assert f"Add {count - 2} to stage board, 2 to {count}" in text("remedy")
     assert "at a cost of" not in text("findings")
+
+
+def test_a_fix_names_its_rail_and_stage_as_the_page_does_and_says_that_it_is_nominal(words):
+    shunt = {"count": 1, "sites": 40, "cost": 1.0, "capacitance": 1e-6, "esr": 5e-3}
+    stage = [{"series": {"resistance": 1e-3, "inductance": 1e-10}, "shunt": shunt}]
+    rail = {"voltage": 1, "max_droop": 0.05, "max_overshoot": 0.05}
+    rails = {"sram": rail | {"feeds": ["sram"], "stage": stage}}
+    board = pdn.Board.open({"rail": rail, "stage": stage, "rails": rails})
+    load = pdn.Load.from_points(*STEP, ("sram",))
+    text = words(pdn.signoff(board, load), pdn.fix(board, load, corners="nominal"))
+    assert text("outcome").startswith("What fails Droop on rail sram is over its limit")
+    assert "to stage 1 of rail sram" in text("remedy") and "with nominal parts" in text("remedy")
+    assert text("budget").startswith("Budget: rail sram") and "Rail core" in text("rails")
+
+
+def test_a_passing_board_is_traced_on_the_side_that_comes_nearest(ladder, words):
+    text = words(pdn.signoff(ladder, (STEP[0], [3, 3, 0.0])))
+    assert "The overshoot comes nearest" in text("outcome") and "worst overshoot" in text("cause")
+
+
+def test_the_impedance_of_a_chip_that_responds_has_its_damping(ladder):
+    board = ladder.changed({"load.voltage_exponent": 1.3})
+    (peak,) = Evidence(pdn.signoff(board, STEP), []).impedance.peaks
+    (damped,), (bare,) = (pdn.impedance(board, current=amperes).peaks for amperes in (4, 0))
+    assert peak.impedance == pytest.approx(damped.impedance, rel=1e-3)
+    assert peak.impedance < 0.95 * bare.impedance
 
 
 def test_a_failing_overshoot_is_traced_in_place_of_the_droop(ladder, words):

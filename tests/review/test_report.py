@@ -44,6 +44,14 @@ def test_the_page_alone_is_enough_to_run_again_elsewhere(cli, files, monkeypatch
     assert cli(*again, "--json")[:2] == (code, first)
 
 
+def test_the_command_to_run_again_suits_a_chip_that_responds_and_keeps_its_counts(cli, files):
+    job = "signoff ladder.toml step.csv --set board.load.voltage_exponent=1.3 --above 9mV --json"
+    first = cli(*job.split(), "-o", "run.h5")[:2]
+    saved = sources.Sources.of(pdn.open("run.h5"), [])
+    zipfile.ZipFile(io.BytesIO(saved.archive())).extractall()
+    assert cli(*shlex.split(saved.rerun)[1:], "--json")[:2] == first
+
+
 @pytest.mark.parametrize("reason", ["was not found", "has changed", "is too large"])
 def test_the_page_says_which_files_it_lacks(files, monkeypatch, reason):
     run = pdn.signoff("ladder.toml", "step.csv")
@@ -114,4 +122,5 @@ def test_a_failing_page_says_how_often_with_the_curve(stored, stored_page):
     page = html.unescape(stored_page.read_text())
     first_screen, section = page.split('<section id="exceedance">')
     assert count.sentence() in first_screen and count.sentence() in section
-    assert "Events and time against the threshold" in section
+    assert "Events against the threshold" in section and "Where it is passed" in section
+    assert not re.search(r"[a-z]{2}\.[A-Z][a-z]+ ", section)  # two sentences with no space between

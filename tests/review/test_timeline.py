@@ -80,6 +80,19 @@ def test_every_view_of_the_page_holds_what_the_file_solves_to(run, stored_page):
     check_against_the_table(run, bounds, -droop, overshoot)
 
 
+def test_each_phases_worst_token_is_held_kernel_by_kernel(run, stored_page):
+    text = re.search('id="explorer-data">(.*?)</script>', stored_page.read_text())[1]
+    track, load = json.loads(text)["tracks"][0], run.drive.load
+    for start, stop, token in divisions(load, 0, load.duration, 10)["token"]:
+        steps = divisions(load, start, stop, 10_000)["kernel"]
+        kernels = [step.start for step in steps if start < step.start and "gap" not in step.label]
+        (view,) = (view for view in track["views"] if view["time"][0] == start)
+        assert len(kernels) > 640 and view["time"][-1] == stop, token
+        assert abs(np.subtract.outer(kernels, view["time"])).min(axis=1).max() < 1e-9
+        assert sum(start <= layer[0] < stop for layer in track["parts"]["layer"]) == 80
+        assert view["band"] is None  # so the load is drawn edge by edge
+
+
 def test_each_phases_worst_is_an_event(run):
     for phase in run.phases:
         droop, overshoot = (run.event(f"{phase.name}_{side}") for side in ("droop", "overshoot"))
@@ -104,7 +117,7 @@ def test_divisions_name_what_the_load_is_doing_even_with_jitter():
 def test_a_passing_die_does_not_look_like_a_failing_one(run, limit, words):
     ax = replace(run, max_droop=limit).plot(Figure().subplots())
     red, _, blue, _ = ax.images[0].to_rgba(ax.images[0].get_array()).T
-    assert ax.get_title("right").startswith(words)
+    assert ax.get_title().startswith(words)
     assert ((red > blue) == (words == "all over")).all()
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from pdn.analysis.signoff.result import Signoff
 from pdn.base.arrays import Array, Floats
-from pdn.base.units import format_quantity
+from pdn.base.units import format_quantity, millivolts
 from pdn.plots import style
 from pdn.plots.die import draw_die
 from pdn.plots.peaks import peak_line
@@ -18,12 +18,13 @@ def draw_change(
     """Draw the two waveforms over the map of `after` and that of the `difference`, in volts."""
     panel = figure.subplot_mosaic("WW;AD", height_ratios=(1, 1.1))
     plot_change(before, after, panel["W"])
-    after.plot(panel["A"]).set_title("After", loc="left")
+    judged = after.plot(panel["A"])
+    judged.set_title(f"After: {judged.get_title()}", fontsize="medium")
     reach = max(abs(difference).max(), error)
     one_way = difference.min() * difference.max() > 0
     scale = {} if one_way else {"cmap": "PuOr_r", "vmin": -reach, "vmax": reach}
     draw_die(panel["D"], after.die().grid, difference, "", "V", **scale)
-    panel["D"].set_title("Change in the worst droop", loc="left")
+    panel["D"].set_title("Change in the worst droop", fontsize="medium")
 
 
 def plot_change(before: Signoff, after: Signoff, ax: Axes | None) -> Axes:
@@ -32,10 +33,11 @@ def plot_change(before: Signoff, after: Signoff, ax: Axes | None) -> Axes:
     for name, run, colour in ("before", before, "0.5"), ("after", after, style.DROOP):
         event = run.event()
         since, droop = event.time - run.worst_droop.time, event.droop.max(axis=(1, 2))
-        ax.plot(since, -droop, color=colour, label=f"{name}: {run.verdict}")
+        label = f"{name}: {run.verdict}, droop margin {millivolts(run.droop_margin, 1)}"
+        ax.plot(since, -droop, color=colour, label=label)
     ax.margins(x=0)
     style.legend_above(ax)
-    supply_axes(ax, "Time from each run's worst droop", after.limits[:1])
+    supply_axes(ax, "Time from each run's worst droop", after.limits[:1], after.load_limits)
     return ax
 
 

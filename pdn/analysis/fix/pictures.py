@@ -29,7 +29,7 @@ def plot_trials(
     ax.axhline(0, color=style.LIMIT, linestyle="--", label="limit")
     if set(remedies) - {"capacitors"}:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
-        ax.set_xlabel("Throughput lost plus energy added")
+        ax.set_xlabel("Throughput lost or latency added, whichever is more, plus energy added")
     else:
         ax.set_xlabel("Cost of the added capacitors (the board file's currency)")
     ax.set_title(f"Changes tried on {short_label(board)}", loc="left")

@@ -5,7 +5,6 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from pdn.analysis.impedance.resonances import Outline, Resonance
 from pdn.base.arrays import Floats
@@ -51,9 +50,7 @@ def plot_impedance(
     ax.set_title(style.literal(f"Impedance of {board}"), loc="left")
     style.engineering(ax.xaxis, "Frequency", "Hz")
     style.engineering(ax.yaxis, "Impedance", _OHM)
-    low, high = ax.get_ylim()
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
-    ax.yaxis.set_minor_formatter(EngFormatter(_OHM) if high < 5 * low else NullFormatter())
+    style.log_ticks(ax.yaxis, _OHM)
     return ax
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
 
 from pdn.analysis.sensitivity.slopes import SHARE, Slope
 from pdn.base.units import format_quantity
@@ -39,8 +38,7 @@ def plot_edges(
         label = f"safe from {format_quantity(fastest, 's')}"
         ax.axvspan(fastest, times[-1], color=style.COLOURS[2], alpha=0.15, label=label)
     style.engineering(ax.xaxis, "Edge time", "s")
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if times[-1] < 100 * times[0] else (1,)))
-    ax.tick_params("x", which="minor", labelbottom=False)
+    style.log_ticks(ax.xaxis, "s")
     style.engineering(ax.yaxis, "Margin", "V")
     style.legend_beside(ax)
     return ax

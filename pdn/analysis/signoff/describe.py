@@ -166,7 +166,10 @@ def loop_sentence(crossover: float, phase_margin: float) -> str:
 
 
 def place(worst: Worst, run: SignoffRecord) -> str:
-    """Say where and when, leaving out whatever the board or the workload does not have."""
+    """Say where and when, leaving out whatever the board or the workload does not have.
+
+    The token, layer and kernel find a moment better than more digits would.
+    """
     on_mesh = run.dies[worst.die].grid.width > 0
     where = [
         worst.die if len(run.dies) > 1 else "",
@@ -174,10 +177,10 @@ def place(worst: Worst, run: SignoffRecord) -> str:
         worst.block and f"block {worst.block}",
     ]
     when = [
-        format_quantity(worst.time, "s", 10 if worst.time > 1e-3 else 6),
+        format_quantity(worst.time, "s", 5),
         worst.phase,
         "" if worst.token is None else f"token {worst.token}",
         "" if worst.layer is None else f"layer {worst.layer}",
-        worst.kernel,
+        "" if worst.kernel == worst.phase else worst.kernel,
     ]
     return "; at ".join(", ".join(filter(None, parts)) for parts in (where, when))

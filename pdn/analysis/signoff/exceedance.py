@@ -178,9 +178,14 @@ class Exceedance(Pictured):
             raise InputError(f"no die {name!r}; {suggest(name, maps)}")
         return plot_time_map(*maps[name], f"Time with {self.condition}", len(maps) > 1, ax)
 
+    @property
+    def has_map(self) -> bool:
+        """Whether a meshed die passes the threshold anywhere."""
+        return bool(self.dies[0].width and self.time)
+
     def draw(self, figure: "Figure") -> None:
         """Draw both curves, and the map if there is anything on it."""
-        has_map = bool(self.dies[0].width and self.time)
+        has_map = self.has_map
         panels = figure.subplots(1, 2 + has_map, width_ratios=(1, 1, 1.25)[: 2 + has_map])
         self.plot(panels[0])
         self.plot(panels[1], time=True)

@@ -19,7 +19,7 @@ from pdn.base.units import format_quantity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, FigureBase
+    from matplotlib.figure import Figure
 
 MAPS = {"mean": "Mean current", "rms": "RMS current", "peak": "Peak current"}
 _LOSSES_SHOWN = 12
@@ -211,13 +211,9 @@ class Currents(Pictured):
         """Draw the three maps of every array, and the losses beneath them."""
         *rows, last = figure.subfigures(len(self.mapped) + 1, squeeze=False)[:, 0]
         for row, array in zip(rows, self.mapped, strict=True):
-            self.draw_array(row, array.part)
+            for ax, current in zip(row.subplots(1, len(MAPS)), MAPS, strict=True):
+                self.plot(ax, array.part, current)
         self.plot_losses(last.subplots())
-
-    def draw_array(self, figure: "FigureBase", array: str) -> None:
-        """Draw an array's three maps side by side."""
-        for ax, current in zip(figure.subplots(1, len(MAPS)), MAPS, strict=True):
-            self.plot(ax, array, current)
 
     def __repr__(self) -> str:
         return f"Currents({len(self.bumps)} arrays, {format_quantity(self.loss, 'W')} lost)"
@@ -260,6 +256,9 @@ class Currents(Pictured):
         phases = list(self.phases) if len(self.phases) > 1 else []
         lost, die = self._phase_losses()[: len(phases)], self.die_powers[: len(phases)].tolist()
         watts = [(own.part, [own.power, *(own.by_phase[p] for p in phases)]) for own in self.losses]
+        if len(rest := watts[_LOSSES_SHOWN:]) > 1:
+            together = np.sum([row for _, row in rest], axis=0).tolist()
+            watts[_LOSSES_SHOWN:] = [(f"{len(rest)} other parts", together)]
         watts += [("all losses", [self.loss, *lost]), ("the load", [self.die_power, *die])]
         shares = [self.efficiency, *map(_efficiency, die, lost)]
         return [

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import Collection
-from matplotlib.ticker import EngFormatter
 
 from pdn.base.arrays import Floats, Ints
 from pdn.base.units import format_quantity
 from pdn.hardware.geometry import on_a_grid
 from pdn.plots import style
 from pdn.plots.die import judged_colours
+from pdn.plots.load import PHASE_COLOURS
 
 _LEAST_SPAN = 0.02  # of the largest current, so that rounding in an even map shows no pattern
 _WIDEST = 1.5  # of its own size: how far a place is drawn towards a neighbour across a gap
@@ -48,13 +48,12 @@ def plot_array(
         )
         ax.set(xlim=(0, size[0] * 1e3), ylim=(0, size[1] * 1e3))
     mesh.set_rasterized(True)
-    bar = ax.inset_axes((1.03, 0, 0.04, 1))
-    ax.figure.colorbar(mesh, cax=bar, format=EngFormatter("A"), label=style.literal(label))
     ax.set(xlabel="x (mm)", ylabel="y (mm)", aspect="equal")
-    ax.set_title(style.literal(title), loc="left")
+    style.colour_bar(ax, mesh, "A")
     if limit:
         standing = "within" if high <= limit else "all over" if low > limit else "red is over"
-        ax.set_title(f"{standing} {format_quantity(limit, 'A')}", loc="right", fontsize="medium")
+        label += f": {standing} {format_quantity(limit, 'A')}"
+    ax.set_title(f"{style.literal(title)}\n{style.literal(label)}", fontsize="medium")
     ax.grid(False)
     return ax
 
@@ -79,10 +78,11 @@ def plot_losses(losses: dict[str, dict[str, float]], ax: Axes | None) -> Axes:
     phases = list(next(iter(losses.values()), {}))
     for number, phase in enumerate(phases):
         watts, height = [own[phase] for own in losses.values()], 0.8 / len(phases)
-        colour, label = style.COLOURS[number % len(style.COLOURS)], style.literal(phase)
+        colour, label = PHASE_COLOURS.get(phase, style.DROOP), style.literal(phase)
         ax.barh(rows - 0.4 + (number + 0.5) * height, watts, height, color=colour, label=label)
     ax.set_yticks(rows, map(style.literal, losses))
     ax.invert_yaxis()
+    ax.locator_params("x", nbins=4)
     style.engineering(ax.xaxis, "Mean loss", "W")
     if len(phases) > 1:
         style.legend_above(ax)

@@ -28,7 +28,8 @@ _VERDICT_COLOURS = {"pass": "#00715a", "fail": "#b93c00", "inconclusive": "#7a62
 
 
 def plot_timeline(run: SignoffRecord, ax: Axes | None) -> Axes:
-    return plot_supply(partial(supply_range, run), 0.0, end_of(run), run.limits, ax)
+    supply = partial(supply_range, run)
+    return plot_supply(supply, 0.0, end_of(run), run.limits, run.load_limits, ax)
 
 
 def plot_die_map(run: SignoffRecord, side: str, die: str | None, ax: Axes | None) -> Axes:
@@ -46,7 +47,6 @@ def plot_die_map(run: SignoffRecord, side: str, die: str | None, ax: Axes | None
     if worst.die == grid.name and run.limits:
         look: dict[str, Any] = {"color": "#fefefe", "mec": "#111111", "ms": 8, "clip_on": False}
         ax.plot(worst.x * 1e3, worst.y * 1e3, "X", **look)
-    ax.set_title(style.literal(grid.name) * (len(run.dies) > 1), loc="left")
     return ax
 
 
@@ -66,7 +66,7 @@ def deciding_event(run: SignoffRecord, side: str) -> str:
 def save_overview(run: SignoffRecord, path: str | Path) -> None:
     """Save the load and the supply at three depths, over the die map, the budget and the phases."""
     run = run.tightest_first()
-    die_words = f"Tightest, {run.rail}" if run.further else "The die"
+    die_words = f"The tightest rail, {run.rail}," if run.further else "The die"
     with matplotlib.style.context(["default", style.LOOK]):
         figure = Figure(figsize=(12, 7.6), layout="constrained")
         figure.suptitle(
@@ -78,6 +78,7 @@ def save_overview(run: SignoffRecord, path: str | Path) -> None:
             x=0.006,
             ha="left",
             fontsize=13,
+            wrap=True,
             fontweight="bold",
             color=_VERDICT_COLOURS[run.verdict],
         )
@@ -121,13 +122,13 @@ def _stretches(run: SignoffRecord) -> dict[str, tuple[float, float]]:
 
 
 def _draw_stretch(run: SignoffRecord, start: float, stop: float, above: Axes, below: Axes) -> None:
-    load = run.drive.load
+    load = run.rail_load
     draw_current(above, *stretch_current(load, start, stop))
     if len(run.phases) > 1:
         phase_strip(above, load.spans, (start, stop))
     draw_range(below, *supply_range(run, start, stop))
-    supply_axes(below, "Time", run.limits)
-    below.set_xlim(start, stop)
+    supply_axes(below, "Time", run.limits, run.load_limits)
+    below.set_xlim(style.time_span(start, stop))
 
 
 def draw_event(run: SignoffRecord, side: str, above: Axes, below: Axes) -> None:
@@ -143,7 +144,7 @@ def draw_event(run: SignoffRecord, side: str, above: Axes, below: Axes) -> None:
     low, high = -surface.droop.max(axis=(1, 2)), -surface.droop.min(axis=(1, 2))
     draw_range(below, surface.time - origin, low, high)
     since = "the start of the pause" if name in run.pauses else format_quantity(start, "s", 4)
-    supply_axes(below, f"Time from {since}", run.limits)
+    supply_axes(below, f"Time from {since}", run.limits, run.load_limits)
     below.set_xlim(start - origin, stop - origin)
     above.set_title(
         f"The worst {side}" + (", in a pause" if name in run.pauses else ""), loc="left"
@@ -158,6 +159,9 @@ def _draw_table(run: SignoffRecord, ax: Axes) -> None:
     if run.pauses:
         droop, overshoot = (millivolts(pause.volts, 1) for pause in run.pauses.values())
         rows.append(("worst pause", droop, overshoot))
+    if run.load_limits[0] < run.max_droop:
+        kept = np.subtract((run.max_droop, run.max_overshoot), run.load_limits)
+        rows.append(("rest of budget", millivolts(kept[0], 1), millivolts(kept[1], 1)))
     rows.append(("limit", millivolts(run.max_droop, 1), millivolts(run.max_overshoot, 1)))
     rows.append(("margin", millivolts(run.droop_margin, 1), millivolts(run.overshoot_margin, 1)))
     ax.set_title("Each phase's worst", loc="left")

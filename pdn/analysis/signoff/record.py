@@ -233,7 +233,9 @@ class SignoffRecord:
     def _on_die(self, event: str, surfaces: dict[str, Surface], die: str | None) -> Surface:
         sign = -1 if event.endswith("overshoot") else 1
         worst = max(surfaces.values(), key=lambda surface: float((sign * surface.droop).max()))
-        return replace(surfaces[die] if die else worst, limits=self.limits)
+        return replace(
+            surfaces[die] if die else worst, limits=self.limits, allowed=self.load_limits
+        )
 
     @cached_property
     def solver(self) -> "Engine":

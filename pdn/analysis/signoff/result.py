@@ -110,7 +110,8 @@ class Signoff(SignoffRecord, Displayed):
     def _surfaces(self, time: Array) -> dict[str, Surface]:
         grids = tuple(maps.grid for maps in self.dies.values())
         droops = zip(grids, by_die(windows.frames(self, time), grids), strict=True)
-        return {grid.name: Surface(grid, time, droop, self.limits) for grid, droop in droops}
+        limits = self.limits, self.load_limits
+        return {grid.name: Surface(grid, time, droop, *limits) for grid, droop in droops}
 
     def above(self, thresholds: Thresholds = ()) -> Statistics:
         """Count the events past thresholds of droop, in volts or as in "40 mV", over every edge.

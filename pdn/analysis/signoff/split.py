@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _OFF_THE_PATH = 1e-6  # A, of the one ampere
+_HALF_A_DIGIT = 5e-6  # V
 # Where each band starts, in hertz, and what usually rings in it.
 _BANDS = {
     "below 1 MHz (regulator)": 0.0,
@@ -47,15 +48,18 @@ class Share(NamedTuple):
     static: float  # V, if that instant's current were held
     transient: float  # V, on top of that
 
+    @property
+    def is_negligible(self) -> bool:
+        """Whether both would print as zero, as for another rail's die on the same return."""
+        return max(abs(self.static), abs(self.transient)) < _HALF_A_DIGIT
+
 
 @dataclass(frozen=True)
 class Split(Pictured):
     """The worst droop, level by level from the regulator to the die."""
 
     shares: tuple[Share, ...]
-    bands: dict[
-        str, float
-    ]  # V, the same transient by frequency; empty unless from the reduced engine
+    bands: dict[str, float]  # V, the transient by frequency; empty unless from the reduced engine
 
     @property
     def parts(self) -> dict[str, float]:
@@ -65,7 +69,8 @@ class Split(Pictured):
 
     def sections(self) -> list[Section]:
         total = Share("total", *np.sum([share[1:] for share in self.shares], axis=0))
-        rows = [(level, *map(millivolts, (a, b, a + b))) for level, a, b in (*self.shares, total)]
+        shown = (share for share in self.shares if not share.is_negligible)
+        rows = [(level, *map(millivolts, (a, b, a + b))) for level, a, b in (*shown, total)]
         bands = [(name, millivolts(volts)) for name, volts in self.bands.items()]
         return [
             [("across", "static", "transient", "both"), *rows],
@@ -76,7 +81,8 @@ class Split(Pictured):
         """Draw the parts as a waterfall."""
         from pdn.plots.signoff import plot_split
 
-        return plot_split(self.parts, ax)
+        hidden = {share.level for share in self.shares if share.is_negligible}
+        return plot_split({k: volts for k, volts in self.parts.items() if k not in hidden}, ax)
 
 
 def split_droop(run: SignoffRecord, overshoot: bool = False) -> Split:

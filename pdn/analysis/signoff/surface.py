@@ -43,6 +43,7 @@ class Surface(Displayed):
     time: Floats  # s, (frames,), not evenly spaced
     droop: Array  # V, (frames, ny, nx)
     limits: tuple[float, ...] = ()  # V, the lowest and highest supply allowed, less the rail
+    allowed: tuple[float, ...] = ()  # V, the droop and overshoot that they leave for the load
 
     @property
     def x(self) -> Floats:
@@ -93,7 +94,7 @@ class Surface(Displayed):
         """
         from pdn.plots.signoff import plot_surface
 
-        return plot_surface(self.time, self.droop, self.limits, ax)
+        return plot_surface(self.time, self.droop, self.limits, self.allowed, ax)
 
     def __repr__(self) -> str:
         start, stop = self.time[[0, -1]]

@@ -38,14 +38,21 @@ def binned(
     worst
         Volts of droop and of overshoot from the rail voltage, (bins, 2, nodes).
     """
-    count = min(wanted, max(_VALUES // run.die_nodes, _LEAST_BINS))
+    count = min(wanted, most_bins(run))
     levels = list(divisions(run.drive.load, start, stop, count).values())
     bounds = _bounds([*levels[0], *levels[-1]], start, stop, count)
+    return bounds, worst_between(run, bounds)
+
+
+def most_bins(run: SignoffRecord) -> int:
+    """Return how many bins to solve at once."""
+    return max(_VALUES // run.die_nodes, _LEAST_BINS)
+
+
+def worst_between(run: SignoffRecord, bounds: Floats) -> Floats:
+    """Return each node's droop and overshoot, (bins, 2, nodes), between times in seconds."""
     # Just early, so that rounding cannot put the start of an edge into the bin before it.
-    searched = np.concatenate([bounds[:-1] * (1 - _ROUNDING), [stop]])
-    if stop < run.duration:
-        searched[-1] *= 1 - _ROUNDING
-    return bounds, windows.extremes(run, searched)
+    return windows.extremes(run, np.where(bounds < run.duration, bounds * (1 - _ROUNDING), bounds))
 
 
 def supply_range(run: SignoffRecord, start: float, stop: float) -> tuple[Floats, Floats, Floats]:

@@ -19,6 +19,7 @@ from pdn.base.arrays import Floats, Ints
 from pdn.base.units import format_quantity, millivolts
 from pdn.circuit.branches import Circuit
 from pdn.circuit.labels import Label
+from pdn.circuit.system import System
 from pdn.hardware.network import Network
 from pdn.linalg.solves import operating_point
 from pdn.load.response import LEAST_VOLTAGE, ChipResponse
@@ -51,9 +52,7 @@ def damped(problem: Problem, amperes: Floats) -> Problem:
     if not ((response := network.response) and response.follows_voltage):
         return problem
     nodes, total = system.nodes, float(amperes @ problem.drawn)
-    asked = (system.B @ amperes)[nodes]
-    leakage = asked * min(response.leakage / total, 1) if total > 0 else 0 * asked
-    circuit, droop = _steady(network.circuit, nodes, response, asked - leakage, leakage)
+    circuit, droop, conductance = steady_state(system, response, amperes)
 
     factor = np.ones(circuit.unknowns)
     factor[nodes] = response.relative(droop) ** response.exponent
@@ -61,7 +60,6 @@ def damped(problem: Problem, amperes: Floats) -> Problem:
     constant = droop - operating_point(circuit, ports @ amperes).voltage[nodes]
     middle = float(constant.max() + constant.min()) / 2
     network = replace(network, circuit=circuit, offset=network.offset - middle)
-    conductance = response.conductance(asked - leakage, leakage, droop).sum()
     note = (
         f"the load's damping is taken at a steady {format_quantity(total, 'A')}, where it is"
         f" a conductance of {conductance:,.4g} S"
@@ -98,10 +96,20 @@ def clock_note(network: Network) -> tuple[str, ...]:
     )
 
 
-def _steady(
-    circuit: Circuit, nodes: Ints, response: ChipResponse, switching: Floats, leakage: Floats
-) -> tuple[Circuit, Floats]:
-    """Find the nodes' droops by Newton's method, and the circuit with their conductances."""
+def steady_state(
+    system: System, response: ChipResponse, amperes: Floats
+) -> tuple[Circuit, Floats, float]:
+    """Solve for a steady current at each port, by Newton's method.
+
+    Returns
+    -------
+    tuple
+        The circuit with the load's conductances, the nodes' droops in volts, and the siemens added.
+    """
+    circuit, nodes, total = system.circuit, system.nodes, float(amperes @ system.drawn)
+    asked = (system.B @ amperes)[nodes]
+    leakage = asked * min(response.leakage / total, 1) if total > 0 else 0 * asked
+    switching = asked - leakage
     droop, injected = np.zeros(nodes.size), np.zeros(circuit.unknowns)
     for _ in range(_NEWTON_STEPS):
         conductance = response.conductance(switching, leakage, droop)
@@ -111,8 +119,8 @@ def _steady(
         if response.exponent < 0 and response.relative(droop).min() <= LEAST_VOLTAGE:
             break
         if abs(droop - before).max() <= _NEWTON_TOLERANCE:
-            return loaded, droop
-    raise collapse(f"under a steady {(switching + leakage).sum():.4g} A")
+            return loaded, droop, float(conductance.sum())
+    raise collapse(f"under a steady {asked.sum():.4g} A")
 
 
 def _with_conductances(circuit: Circuit, nodes: Ints, conductance: Floats) -> Circuit:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter
 
-from pdn.analysis.sweep.points import AGAINST, Point
+from pdn.analysis.sweep.points import AGAINST, RESONANT, Point
 from pdn.base.arrays import Array, Floats, true_runs
 from pdn.base.units import format_quantity
 from pdn.plots import style
@@ -27,7 +27,8 @@ class SweepPictures:
     points: Sequence[Point]
     swept: str  # "token" or "burst"
     against: str | None  # the second axis of a map
-    limits: tuple[float, float] | None  # V, on droop and overshoot; None if they move with the load
+    limits: Sequence[float]  # V, on droop and overshoot; none if they move with the load
+    kept: Sequence[float]  # V of each, for the supply's own budget items
     error: float  # V
     title: str
 
@@ -51,11 +52,11 @@ class SweepPictures:
         top.set_xlabel("")
 
     def _curves(self, ax: Axes) -> None:
-        rate, droop = self._column("rate"), self._column("droop")
+        rate, droop, overshoot = map(self._column, ("rate", "droop", "overshoot"))
         ax.plot(rate, droop, color=style.DROOP, label="droop")
-        ax.plot(rate, self._column("overshoot"), color=style.OVERSHOOT, label="overshoot")
+        ax.plot(rate, overshoot, color=style.OVERSHOOT, label="overshoot")
         ax.axhline(0, color=GREY, linewidth=0.6)
-        limit_lines(ax, self.limits, droop.max())
+        limit_lines(ax, self.limits, self.kept, max(droop.max(), overshoot.max()))
         self._shade(ax)
         style.legend_beside(ax)
         ax.set_title(style.literal(self.title), loc="left")
@@ -106,18 +107,24 @@ class SweepPictures:
 
     def _shade(self, ax: Axes) -> None:
         ends = _cell_ends(self._column("rate"))
-        for low, high in ends[true_runs(self._column("reachable") == 0)]:
-            ax.axvspan(low, high, color=GREY, alpha=0.15, linewidth=0, label="unreachable")
-        avoid = np.array([point.to_avoid(self.error) and point.reachable for point in self.points])
-        for low, high in ends[true_runs(avoid)]:
-            ax.axvspan(low, high, color=style.LIMIT, alpha=0.15, linewidth=0, label="avoid")
+        # Each rate takes the first of these that holds for it.
+        reasons = (
+            ("unreachable", GREY, self._column("reachable") == 0),
+            ("over a limit", style.OVER[2], self._column("margin") <= self.error),
+            ("no bound", style.COLOURS[3], self._column("linear") == 0),
+            ("builds up", style.COLOURS[6], self._column("build_up") > RESONANT),
+        )
+        free = np.ones(len(self.points), bool)
+        for label, colour, holds in reasons:
+            for low, high in ends[true_runs(free & holds)]:
+                ax.axvspan(low, high, color=colour, alpha=0.18, linewidth=0, label=label)
+            free &= ~holds
 
     def _rate_axis(self, ax: Axes) -> None:
         ax.set_xscale("log")
         ax.margins(x=0)
         style.engineering(ax.xaxis, f"{self.swept.capitalize()} rate", "Hz")
-        low, high = ax.get_xlim()
-        ax.xaxis.set_minor_formatter(EngFormatter("Hz") if high < 10 * low else NullFormatter())
+        style.log_ticks(ax.xaxis, "Hz")
 
     def _column(self, name: str) -> Floats:
         return np.array([getattr(point, name) for point in self.points], float)

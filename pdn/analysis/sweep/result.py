@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pdn.analysis.common.tabulated import Tabulated
-from pdn.analysis.solving.budget import BudgetItem, supply_sentence
+from pdn.analysis.solving.budget import BudgetItem, supply_sentence, total
 from pdn.analysis.sweep.points import AGAINST, RESONANT, Band, Point
 from pdn.base.display import Section, noted
 from pdn.base.units import format_quantity, millivolts
@@ -147,9 +147,10 @@ class Sweep(Tabulated):
     def _pictures(self) -> "SweepPictures":
         from pdn.analysis.sweep.pictures import SweepPictures
 
-        limits = None if self.limit_load_line else (self.max_droop, self.max_overshoot)
+        limits = () if self.limit_load_line else (self.max_droop, self.max_overshoot)
         title = f"{self.board} under {self.load}"
-        return SweepPictures(self.points, self.swept, self.against, limits, self.error, title)
+        kept = total(self.budget).tolist()
+        return SweepPictures(self.points, self.swept, self.against, limits, kept, self.error, title)
 
     def __repr__(self) -> str:
         worst = self.worst

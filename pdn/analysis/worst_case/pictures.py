@@ -1,5 +1,7 @@
 """Pictures of the worst case: its bounds, and the load that reaches them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -11,7 +13,8 @@ from pdn.plots.margins import BAR_WIDTH, GREY, SIDES, limit_lines
 
 def plot_bounds(
     volts: dict[str, tuple[float, float]],
-    limits: tuple[float, float] | None,
+    limits: Sequence[float],
+    kept: Sequence[float],
     title: str,
     ax: Axes | None,
 ) -> Axes:
@@ -22,7 +25,7 @@ def plot_bounds(
         bars = ax.bar(places + side.shift, own, BAR_WIDTH, color=side.colour, label=side.name)
         labels = [format_quantity(round(height, 12), "V") for height in own.tolist()]
         ax.bar_label(bars, labels, padding=2, size="small", bbox={"fc": "white", "lw": 0, "pad": 0})
-    limit_lines(ax, limits, heights[-1, 0])
+    limit_lines(ax, limits, kept, heights.max())
     ax.set_xticks(places, list(volts))
     ax.use_sticky_edges = False
     ax.margins(y=0.15)

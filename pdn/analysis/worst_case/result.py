@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from pdn.analysis.common.tabulated import Stored, Tabulated
-from pdn.analysis.solving.budget import BudgetItem, supply_sentence
+from pdn.analysis.solving.budget import BudgetItem, supply_sentence, total
 from pdn.base.display import Section, noted
 from pdn.base.units import format_quantity
 from pdn.formats.waveforms import write_waveform
@@ -185,11 +185,11 @@ class WorstCase(Tabulated):
         from pdn.analysis.worst_case.pictures import plot_bounds
 
         volts = {each.load: (each.droop, each.overshoot) for each in self.figures}
-        limits = None if self.limit_load_line else (self.max_droop, self.max_overshoot)
+        limits = () if self.limit_load_line else (self.max_droop, self.max_overshoot)
         title = f"Worst case on {self.board}"
         if not self.linear:
             title += "; no bound, as a regulator's limit or a clock acts"
-        return plot_bounds(volts, limits, title, ax)
+        return plot_bounds(volts, limits, total(self.budget).tolist(), title, ax)
 
     def draw(self, figure: "Figure") -> None:
         panel = figure.subplot_mosaic("BB;DO")

@@ -8,14 +8,15 @@ const LETTER = 6.6; // pixels that a letter takes, about
 
 const isBinned = (view) => view.time.length > view.droop.length;
 const lengthOf = (view) => view.time.at(-1) - view.time[0];
+const grainOf = (view) => lengthOf(view) / view.droop.length;
 
 // The coarsest of some views that is fine enough for a window, or else the finest. Bins far under a
 // pixel would only blot the picture. Of frames, the chosen event's `own` go first: they hold its peak.
 function suited(views, window, own) {
-  const longestFirst = views.toSorted((a, b) => lengthOf(b) - lengthOf(a));
-  const fine = longestFirst.find((view) => isBinned(view) && lengthOf(view) / view.droop.length <= window / FINE_ENOUGH);
-  const frames = longestFirst.filter((view) => !isBinned(view) && (!fine || lengthOf(view) >= LEAST_FRAMES * window));
-  return frames.includes(own) ? own : (frames.at(-1) ?? fine ?? longestFirst.at(-1));
+  const coarsestFirst = views.toSorted((a, b) => grainOf(b) - grainOf(a));
+  const fine = coarsestFirst.find((view) => isBinned(view) && grainOf(view) <= window / FINE_ENOUGH);
+  const frames = coarsestFirst.filter((view) => !isBinned(view) && (!fine || lengthOf(view) >= LEAST_FRAMES * window));
+  return frames.includes(own) ? own : (frames.at(-1) ?? fine ?? coarsestFirst.at(-1));
 }
 
 // Which view to draw at each time in a window: stretches that do not overlap, in time order.

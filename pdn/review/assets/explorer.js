@@ -6,6 +6,7 @@ const PLAY_TIME = 8000; // ms to cross the window
 const GLIDE_TIME = 450; // ms from one depth to another
 const ZOOM = 3; // for each press
 const LEAST_DRAG = 6; // pixels; less is a click
+const LEAST_BINS = 8; // across the window; with fewer, the reader is told why it looks flat
 const PRINT_WIDTH = 600;
 
 // `cursor` is where the reader left it; `hover` is where the mouse is, while it is over the chart.
@@ -64,11 +65,26 @@ function showCursor() {
     readout.textContent = millivolts(view[side][sample]);
     readout.classList.toggle("over", view[side][sample] > (data.allowed?.[n] ?? Infinity));
   });
-  const coarse = at.stop - at.start > (state.stop - state.start) / 8;
-  byId("hint").textContent = coarse
-    ? "Here the page holds only the worst of this stretch. Finer depths lie around the marked events, and run.surface() solves any other."
-    : "Drag across the chart to zoom in, and double-click to zoom out. Ctrl with the wheel zooms, and Shift with it pans.";
+  showDepthHeld(at, time);
   if (data.dies[state.die].width) showMap(view.dies[state.die], sample, binned);
+}
+
+// Where the reader has zoomed past what the page holds, says so, and offers that phase's worst.
+function showDepthHeld({ start, stop }, time) {
+  const coarse = stop - start > (state.stop - state.start) / LEAST_BINS;
+  [byId("hint").hidden, byId("coarse").hidden] = [coarse, !coarse];
+  if (!coarse) return;
+  const phase = partAt(track().parts.phase, time)?.[2];
+  const event = data.events.find(({ key }) => key === `${phase}_${state.side}`) ?? state.event;
+  byId("held").textContent = quantity(stop - start, "s", 3);
+  byId("finer").textContent = event.name;
+  byId("finer").onclick = () => {
+    showEvent(event);
+    if (!byId("coarse").hidden) byId("depths").lastChild.click();
+  };
+  const digits = Math.max(3, Math.ceil(Math.log10(state.stop / (state.stop - state.start))) + 2);
+  const ends = [state.start, state.stop].map((end) => Number(end.toPrecision(digits)));
+  byId("solve").textContent = `run.surface(${ends.join(", ")})`;
 }
 
 function showMap(maps, sample, binned) {
@@ -92,7 +108,7 @@ function showMap(maps, sample, binned) {
     column: middle(worst % maps.shape[2], die.x.length),
   };
   const [x, y] = [die.x[point.column], die.y[point.row]];
-  const where = [`x ${(x * 1e3).toFixed(1)} mm, y ${(y * 1e3).toFixed(1)} mm`, blockAt(die, x, y)].filter(Boolean);
+  const where = [`x ${(x * 1e3).toFixed(2)} mm, y ${(y * 1e3).toFixed(2)} mm`, blockAt(die, x, y)].filter(Boolean);
   const nodes = maps.pool > 1 ? `, of ${maps.pool} by ${maps.pool} nodes` : "";
   byId("point-label").textContent = state.point ? `${name} at the chosen point${nodes}` : `Worst ${side} on this die; click for any point`;
   byId("point").textContent = `${millivolts(volts[cellOf(maps, point)])} at ${where.join(", ")}`;

@@ -178,7 +178,7 @@ def test_maps_limits_and_losses_survive_the_file(even, tmp_path):
 
 def test_the_pictures_and_the_page_show_a_broken_limit(tmp_path):
     run = pdn.signoff(bare_die(0.01), ([0, 1e-8, 1e-6], [0, 20, 20]))
-    assert run.currents.plot().get_title("right") == "all over 10 mA"
+    assert run.currents.plot().get_title().endswith("all over 10 mA")
     run.currents.save_plot(tmp_path / "currents.png")
     pdn.report(run, output=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
