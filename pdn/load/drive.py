@@ -81,7 +81,7 @@ class Drive:
     def limits(self) -> tuple[Floats, Floats, Floats]:
         """Bounds on each port's lowest current, highest current (A) and slew (A/s)."""
         load = self.load
-        spread = (1 + load.jitter) * (1 + load.variation) - 1
+        spread = load.most_scatter - 1
         ends, bursting = [load.initial, load.current.min(axis=0), load.current.max(axis=0)], 0.0
         for number, burst in enumerate(activity.burst for activity in load.activities):
             if burst and (rows := load.current[load.activity == number]).size:
@@ -104,11 +104,17 @@ class Drive:
             slew = _looped_slew(load)
         return low[self.channel], high[self.channel], slew[self.channel]
 
-    @property
+    @cached_property
     def spacing(self) -> float:
         """A time in which at most one ramp starts and one ends, bursts included."""
-        bursts = [a.burst.ramp for a in self.load.activities if a.burst]
-        return float(self._rest + min([self.load.ramp.min(), *bursts]))
+        load = self.load
+        bursts = [a.burst.ramp for a in load.activities if a.burst]
+        if bursts or self._rest <= 0:
+            return float(self._rest + min([load.ramp.min(), *bursts]))
+        rows, before = load.transitions()
+        before[before < 0] = load.runs["first"][-1] + load.runs["count"][-1] - 1  # as if it looped
+        ends_sooner = np.maximum(load.ramp[before] - load.ramp[rows], 0)
+        return float((self._shortest[before] - ends_sooner).min())
 
     @property
     def recorded(self) -> bool:

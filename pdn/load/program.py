@@ -246,6 +246,11 @@ class Load(Displayed):
         size = f"{self.edges:,} edges in {format_quantity(self.duration, 's')}"
         return [size, [("channel", "lowest", "highest"), *rows]]
 
+    @property
+    def most_scatter(self) -> float:
+        """The largest factor by which jitter and variation raise a current."""
+        return (1 + self.jitter) * (1 + self.variation)
+
     def nominal(self) -> "Load":
         """Return the load with no jitter, variation or skew."""
         scattered = self.jitter or self.variation or self.skew

@@ -35,6 +35,8 @@ _TRUNCATION = 0.05
 # load, a faint bump needs many patterns. Among kernels, the DC part carries nearly all of it.
 _LEFT_OUT, _LEFT_OUT_OF_KERNELS = 1e-3, 0.012
 _LONG_LOAD, _MANY_MODES = 1000, 64  # steps and modes, past which a smaller model repays its making
+# Steps among which scatter averages out of the means, and comes near its limit in the peaks.
+_MANY_DRAWS = 20_000
 _FAINT = 1e-3  # of the largest in a part: a current that small is held as if it were this
 
 
@@ -62,10 +64,15 @@ def carried(engine: Engine, wanted: Wanted, advance: Progress = silent) -> Carri
     -------
     Carried
     """
-    if engine.reduction:
-        return _from_model(engine.reduction.lifting, engine.drive, wanted, advance)
-    assert isinstance(engine, SteppingEngine)
-    return _from_steps(engine, wanted, advance)
+    if not engine.reduction:
+        assert isinstance(engine, SteppingEngine)
+        return _from_steps(engine, wanted, advance)
+    lifting, drive, load = engine.reduction.lifting, engine.drive, engine.drive.load
+    if load.most_scatter == 1 or load.steps < _MANY_DRAWS or drive.corrections:
+        return _from_model(lifting, drive, wanted, advance)
+    unscattered = replace(drive, load=replace(load, jitter=0.0, variation=0.0))
+    found = _from_model(lifting, unscattered, wanted, advance)
+    return found._replace(peak=load.most_scatter * found.peak)
 
 
 def _from_model(lifting: Lifting, drive: Drive, wanted: Wanted, advance: Progress) -> Carried:

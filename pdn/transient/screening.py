@@ -33,6 +33,7 @@ _BETWEEN_SAMPLES, _SCREENED, _FORGOTTEN_MODES = 0.65, 0.3, 0.03
 _SINGLE_PRECISION = 1e-4  # of the largest static drop: the least tolerance that it serves
 _MOST_RAMPS = 12  # each has a table
 _WORTH_DIRECTIONS = 1000  # edges; a shorter load saves less than they cost
+_WORTH_HALVING = 8  # chunks of edges, from which each core searches half of a load
 _ANCHORS = 3  # for each kind of edge
 _INSTANTS_AT_ONCE = 128
 _PRIMING_STRIDE, _PRIMING_EDGES = 8, 2048  # samples and edges from which a first peak is guessed
@@ -136,19 +137,25 @@ class ScreenedSearch:
         drive = self.march.drive.condensed(memory, bins)
         bins = moved(bins, whole, drive.load)
         march = self.march.on(drive)
-        found = _Screen(self, march, extra)
-        by_bin = np.full((bins.size - 1, *found.of_bin.shape), -np.inf)
-        for chunk in _one_ahead(march.chunks(max(bins[0] - memory, 0), bins[-1])):
-            found.load(chunk)
-            start, stop = chunk.edges.start, chunk.edges.stop
-            for number in np.flatnonzero((bins[1:] >= start) & (bins[:-1] <= stop)):
-                found.of_bin[:] = np.maximum(by_bin[number], _FAR_BELOW)
-                found.cover(max(bins[number], start) - start, min(bins[number + 1], stop) - start)
-                by_bin[number] = found.of_bin
-            advance((stop - start) * whole.duration / drive.load.duration)
+        share = whole.duration / drive.load.duration
 
-        by_phase = np.where(found.of_phase > _FAR_BELOW, found.of_phase.astype(float), -np.inf)
-        by_bin = np.minimum(by_bin + extra, by_phase.max(axis=0)).clip(self.floor[:, None])
+        def search(start: float, stop: float, told: Progress) -> Envelope:
+            screen = _Screen(self, march, extra)
+            return screen.over(bins, start, stop, memory, lambda done: told(share * done))
+
+        chunks = drive.load.chunk_start
+        middle = chunks[chunks.size // 2]
+        if chunks.size < _WORTH_HALVING or not bins[0] < middle < bins[-1]:
+            found = search(bins[0], bins[-1], advance)
+        else:
+            with second_core() as background:
+                later = background.start(search, middle, bins[-1], background.check)
+                both = (bins[-1] - bins[0]) / (middle - bins[0])  # its progress stands for both
+                earlier = search(bins[0], middle, lambda done: advance(both * done))
+                found = _joined(earlier, later.result())
+
+        by_phase = np.where(found.by_phase > _FAR_BELOW, found.by_phase.astype(float), -np.inf)
+        by_bin = np.minimum(found.by_bin + extra, by_phase.max(axis=0)).clip(self.floor[:, None])
         time = moved(found.time, drive.load, whole)
         return Envelope(by_phase, by_bin, time, model.error + self.tolerance)
 
@@ -165,7 +172,23 @@ class _Screen:
         self.of_bin, self.time = self.of_phase[0].copy(), np.zeros(shape)
         self._kinds: dict[tuple[EdgeTable, int, int], _Kind] = {}
 
-    def load(self, chunk: MarchedChunk) -> None:
+    def over(
+        self, bins: Floats, start: float, stop: float, memory: float, advance: Progress
+    ) -> Envelope:
+        """Search from `start` to `stop`, in seconds, on a model that forgets within `memory`."""
+        by_bin = np.full((bins.size - 1, *self.of_bin.shape), -np.inf)
+        for chunk in self._march.chunks(max(start - memory, 0), stop):
+            self._load(chunk)
+            first, last = max(chunk.edges.start, start), min(chunk.edges.stop, stop)
+            lows, highs = np.maximum(bins[:-1], first), np.minimum(bins[1:], last)
+            for number in np.flatnonzero(lows <= highs):
+                self.of_bin[:] = np.maximum(by_bin[number], _FAR_BELOW)
+                self._cover(lows[number] - chunk.edges.start, highs[number] - chunk.edges.start)
+                by_bin[number] = self.of_bin
+            advance(max(last - first, 0.0))
+        return Envelope(self.of_phase, by_bin, self.time, 0.0)
+
+    def _load(self, chunk: MarchedChunk) -> None:
         """Take up a chunk: split its levels into each channel's mean and the departures from it."""
         self._chunk, self._means = chunk, chunk.level
         if departures := chunk.departures:
@@ -182,7 +205,7 @@ class _Screen:
         parts = self._means[:-1], np.diff(self._means, axis=0), chunk.state.view(float)
         self._features = np.hstack(parts)
 
-    def cover(self, start: float, stop: float) -> None:
+    def _cover(self, start: float, stop: float) -> None:
         """Widen the envelopes over a stretch of one bin, in seconds from the chunk's start."""
         edges, model = self._chunk.edges, self._march.model
         first = int(np.searchsorted(edges.offset[1:-1], start, side="right"))
@@ -282,10 +305,13 @@ class _Screen:
             rows, features, lengths = rows[live], features[live], lengths[live]
 
         edge_of, column = np.nonzero(suspect)
-        instants = np.unique(samples[column] * rows.size + edge_of)
-        for start in range(0, instants.size, _INSTANTS_AT_ONCE):
-            some = instants[start : start + _INSTANTS_AT_ONCE]
-            self._evaluate(batch, rows[some % rows.size], some // rows.size)
+        instants = np.unique(edge_of * table.time.size + samples[column])
+        edge_of, samples = np.divmod(instants, table.time.size)
+        # Instants of one octave of time go together, as later ones need fewer modes.
+        order = np.argsort(np.frexp(table.time[samples])[1], kind="stable")
+        for start in range(0, order.size, _INSTANTS_AT_ONCE):
+            some = order[start : start + _INSTANTS_AT_ONCE]
+            self._evaluate(batch, rows[edge_of[some]], samples[some])
 
     def _target(self, phase: int) -> Array:
         least = np.minimum(self.of_phase[phase], self.of_bin + self._extra)
@@ -335,13 +361,12 @@ class _Screen:
     def _evaluate(self, batch: _Batch, rows: Ints, samples: Ints) -> Array:
         """Widen the envelopes over some instants, and return their outputs."""
         table, chunk = batch.table, self._chunk
-        outputs = table.outputs(self._features[rows], samples)
         if chunk.departures:
-            before, after = (
-                self._march.amperes(chunk, levels) - self._means[levels] @ self._march.follows
-                for levels in (rows, rows + 1)
-            )
-            outputs += table.departed(before, after, samples)
+            own, edges = np.unique(rows, return_inverse=True)
+            before, after = (self._march.amperes(chunk, levels) for levels in (own, own + 1))
+            outputs = table.by_ports(before, after, chunk.state[own], edges, samples)
+        else:
+            outputs = table.outputs(self._features[rows], samples)
         time = chunk.edges.start + chunk.edges.offset[rows] + table.time[samples]
         self._widen(batch.phase, outputs, time)
         return outputs
@@ -355,13 +380,11 @@ class _Screen:
                 self.time[phase, side, wider] = time[when]
 
 
-def _one_ahead(chunks: Iterator[MarchedChunk]) -> Iterator[MarchedChunk]:
-    """March each chunk on the second core while the one before is searched."""
-    with second_core() as background:
-        pending = background.start(next, chunks, None)
-        while chunk := pending.result():
-            pending = background.start(next, chunks, None)
-            yield chunk
+def _joined(earlier: Envelope, later: Envelope) -> Envelope:
+    """Return the envelope of two stretches of one load."""
+    time = np.where(later.by_phase > earlier.by_phase, later.time, earlier.time)
+    by_phase = np.maximum(earlier.by_phase, later.by_phase)
+    return Envelope(by_phase, np.maximum(earlier.by_bin, later.by_bin), time, earlier.error)
 
 
 def _fall(then: Array, now: Array) -> Array:

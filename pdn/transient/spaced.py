@@ -20,14 +20,17 @@ from pdn.reduction.model import ReducedModel
 from pdn.reduction.ramps import ramp_shares, ramp_states, real_rows
 from pdn.transient._march import FORGOTTEN
 
-_MANY_CLUSTERS = 16  # up to this many, the search that takes one edge at a time is the faster
+# Up to these, the search that takes one edge at a time is the faster.
+_MANY_CLUSTERS, _MANY_VARIED_EDGES = 16, 20_000
 
 
 def needs_spaced_march(drive: Drive) -> bool:
-    """Say whether a drive has so many delays or waveforms that edges go faster by the chunk."""
-    if not (drive.load.skew or drive.load.variation) or not drive.spaced:
+    """Say whether a drive has so many delays or draws that edges go faster by the chunk."""
+    load = drive.load
+    if not (load.skew or load.variation) or not drive.spaced:
         return False
-    varied = bool(drive.load.variation) and drive.cluster.max() >= _MANY_CLUSTERS
+    many_draws = drive.cluster.max() >= _MANY_CLUSTERS or load.steps > _MANY_VARIED_EDGES
+    varied = bool(load.variation and drive.cluster.max() >= 0 and many_draws)
     return varied or np.unique(drive.delay).size > _MANY_CLUSTERS
 
 

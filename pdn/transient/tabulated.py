@@ -22,7 +22,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pdn.base.arrays import Array, Floats, Ints
+from pdn.base.arrays import Array, Complexes, Floats, Ints
 from pdn.reduction.edge_sum import spread_rows
 from pdn.reduction.ramps import ramp_shares, ramp_states, real_rows
 from pdn.transient.spaced import SpacedMarch
@@ -146,24 +146,47 @@ class EdgeTable:
         """Return `A_j f`, (instants, outputs), for each row of `features` and its sample."""
         channels, precision = len(self._of_level), self._basis.dtype
         level, change, state = np.split(features, [channels, 2 * channels], axis=1)
-        decayed = np.ascontiguousarray(state).view(complex) * self._decay[samples]
+        alive = slice(min(self._alive(self.time[samples].min()), self._march.lasting))
+        decayed = np.ascontiguousarray(state).view(complex)[:, alive] * self._decay[samples, alive]
         decayed = _without_subnormals(decayed.view(float).astype(self._of_state.dtype))
-        outputs = (decayed @ self._of_state).astype(precision, copy=False)
+        outputs = (decayed @ self._of_state[: 2 * alive.stop]).astype(precision, copy=False)
         outputs += level.astype(precision) @ self._of_level
         for own, amperes, sample in zip(outputs, change.astype(precision), samples, strict=True):
             own += amperes @ self._of_change[sample]
         return np.asarray(outputs)
 
-    def departed(self, before: Array, after: Array, samples: Ints) -> Array:
-        """Return what departures, (instants, ports) in amperes, add to the outputs."""
+    def by_ports(
+        self, before: Floats, after: Floats, entering: Complexes, edges: Ints, samples: Ints
+    ) -> Array:
+        """Return the outputs, (instants, outputs), from each port's own current.
+
+        `before` and `after` are (edges, ports), in amperes, and `entering` is (edges, lasting).
+        Each instant is a sample of one edge. Once every ramp is over, the instants of an edge
+        share its DC part, and the states that its ramp left.
+        """
         by_port, decay, shape, static = self._by_port
-        change, last = (after - before).astype(shape.dtype), np.minimum(samples, len(by_port) - 1)
-        states = np.empty((samples.size, by_port.shape[2]), dtype=shape.dtype)
-        for sample in np.unique(last):
-            states[last == sample] = change[last == sample] @ by_port[sample]
-        states = (states.view(decay.dtype) * decay[samples]).view(shape.dtype)
-        amperes = (before + self._shares[samples] * change).astype(shape.dtype)
-        return np.asarray((states @ shape + amperes @ static) @ self._basis)
+        before, change = before.astype(shape.dtype), (after - before).astype(shape.dtype)
+        ramp_over = len(by_port) - 1
+        pairs, pair = np.unique(
+            np.minimum(samples, ramp_over) * len(change) + edges, return_inverse=True
+        )
+        sample, edge = np.divmod(pairs, len(change))
+        alive = self._alive(self.time[samples].min() - self.time[ramp_over])
+        ramped = np.empty((pairs.size, 2 * alive), dtype=shape.dtype)
+        for own in np.unique(sample):
+            ramped[sample == own] = change[edge[sample == own]] @ by_port[own, :, : 2 * alive]
+        states = ramped.view(decay.dtype)[pair] * decay[samples, :alive]
+        lasting = min(alive, self._march.lasting)
+        states[:, :lasting] += entering[edges, :lasting] * self._decay[samples, :lasting]
+        outputs = _without_subnormals(states.view(shape.dtype)) @ shape[: 2 * alive]
+        amperes = before[edge] + self._shares[sample].astype(shape.dtype) * change[edge]
+        outputs += (amperes @ static)[pair]
+        return np.asarray(outputs, dtype=self._basis.dtype)
+
+    def _alive(self, seconds: float) -> int:
+        """Return how many modes, the first, have not decayed to rounding in so long."""
+        gone = np.log(np.finfo(self._basis.dtype).eps)
+        return int((self._march.model.poles.real * seconds > gone).sum())
 
     def range_along(self, level: Array, change: Array) -> Array:
         """Return how far outputs lie above and below the centre, (2, samples), for such amperes."""
@@ -180,14 +203,14 @@ class EdgeTable:
         """
         follows, clustered = self._march.follows, self._march.drive.cluster >= 0
         by_port, decay, shape, static = self._by_port
-        weights = np.zeros((2, len(follows), self.time.size), dtype=static.dtype)
+        weights = np.zeros((2, len(follows), self.time.size), dtype=self._basis.dtype)
         for channel in np.flatnonzero(follows @ clustered):
             ports = np.flatnonzero(follows[channel])
-            held = static[ports] @ self._basis
+            held = static[ports]
             hottest = np.argsort(held.var(axis=0))[-_WEIGHED_OUTPUTS:]
             rows = np.union1d(hottest[::4], spread_rows(held.shape[1], _WEIGHED_OUTPUTS))
             rows = np.union1d(rows, hottest[-1])
-            held, of_state = held[:, rows], shape @ self._basis[:, rows]
+            held, of_state = held[:, rows], shape[:, rows]
             for j, share in enumerate(self._shares[:, ports, None].astype(static.dtype)):
                 states = by_port[min(j, len(by_port) - 1), ports].view(decay.dtype) * decay[j]
                 ramped = states.view(static.dtype) @ of_state + share * held
@@ -198,8 +221,11 @@ class EdgeTable:
 
     @cached_property
     def _by_port(self) -> tuple[Array, Array, Array, Array]:
-        """Each port's states until every ramp is over, the decay since, `shape` and `static`."""
-        model, delay, precision = self._march.model, self._march.drive.delay, self._basis.dtype
+        """Each port's states until every ramp is over, the decay since, `shape` and `static`.
+
+        The last two have a column for every output.
+        """
+        model, delay, precision = self._march.model, self._march.drive.delay, self._of_state.dtype
         time = self.time[: np.searchsorted(self.time, self._ramp + delay.max()) + 1]
         by_port = np.empty((time.size, delay.size, len(self._shape)), dtype=precision)
         for late in np.unique(delay):
@@ -210,8 +236,9 @@ class EdgeTable:
         decay = np.exp(np.outer(np.maximum(self.time - time[-1], 0), model.poles))
         decay = _without_subnormals(decay.view(float).astype(precision))
         paired = np.result_type(precision, np.complex64)
-        shape, static = self._shape.astype(precision), model.static.T.astype(precision)
-        return _without_subnormals(by_port), decay.view(paired), shape, static
+        basis = model.basis.T.astype(precision)
+        at_outputs = (rows.astype(precision) @ basis for rows in (self._shape, model.static.T))
+        return _without_subnormals(by_port), decay.view(paired), *at_outputs
 
 
 def _without_subnormals(values: Array) -> Array:

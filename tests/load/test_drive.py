@@ -1,5 +1,7 @@
 """Expanding a program, against a direct sum of its ramps."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from circuits import random_program
@@ -7,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pdn.load.drive import Drive, interpolate
-from pdn.load.program import CHUNK, Burst
+from pdn.load.program import CHUNK, Burst, Load
 
 CHANNEL, CLUSTER = np.array([0, 0, 0, 1]), np.array([0, 1, 2, -1])
 
@@ -62,3 +64,10 @@ def test_a_time_is_placed_in_its_token_layer_and_kernel():
     time = load.run_start[2] + 3210 * layer + load.length[12:14].sum() + 1e-9
     assert load.moment(time) == ("decode", 2, 3210, "step 2")
     assert load.edges == load.steps == 3 * 4000 * 6
+
+
+def test_the_spacing_is_the_least_time_between_two_starts_or_two_ends():
+    """Only a ramp that is followed by a shorter one ends closer to it than they start."""
+    load = Load.from_points([0, 1, 3, 5, 9], [0, 1, 0, 1, 0])
+    assert Drive.direct(replace(load, ramp=np.array([0.1, 0.6, 0.6, 0.6]))).spacing == 1
+    assert Drive.direct(replace(load, ramp=np.array([0.6, 0.1, 0.6, 0.6]))).spacing == 0.5

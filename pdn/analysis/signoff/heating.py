@@ -105,8 +105,7 @@ def lockstep_currents(
     them much. No verdict rests on them: limits are judged on the means of the load as played.
     """
     found = find_currents(cache.solve(load.nominal(), engine), stack, advance)
-    scatter = (1 + load.jitter) * (1 + load.variation)
-    bumps = (replace(array, peak=scatter * array.peak) for array in found.bumps)
+    bumps = (replace(array, peak=load.most_scatter * array.peak) for array in found.bumps)
     return replace(found, bumps=tuple(bumps))
 
 

@@ -150,7 +150,7 @@ def _mesh_errors(
         hidden, placement = _under_blocks(network, meshes.sheets, array, by_phase, load, means)
         to_fine = abs(own.means(own_means).max() - fine.max())
         errors.append((to_fine + beyond_fine + _SAFETY * hidden, placement))
-    return np.multiply(errors, (1 + load.jitter) * (1 + load.variation))
+    return np.multiply(errors, load.most_scatter)
 
 
 def _hidden_at_rims(

@@ -52,7 +52,7 @@ def _change(bad_end: BadEnd, load: Load) -> float:
         )
     except UnstableError:
         return bad_end.given.voltage  # at the bad end, the regulator loses the rail
-    return (1 + load.jitter) * (1 + load.variation) * worst.differs_from(given)
+    return load.most_scatter * worst.differs_from(given)
 
 
 @lru_cache(maxsize=1)

@@ -162,9 +162,8 @@ def mesh_error(
     own = _under_nominal_load(solution, load, reducer)
     resolved = other.resolved or own
     change = own.differs_from(resolved) + _error_of_resolved(resolved, other)
-    scatter = (1 + load.jitter) * (1 + load.variation)
     hidden = hidden_volts(resolved, other.sheets) + between_bumps(resolved, other.sheets)
-    return scatter * (change + hidden) + fit_error(solution)
+    return load.most_scatter * (change + hidden) + fit_error(solution)
 
 
 def _error_of_resolved(resolved: Solution, other: OtherSolutions) -> float:

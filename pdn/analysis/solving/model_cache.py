@@ -172,8 +172,9 @@ class ModelCache:
 
         self.expect([load])
         other = background.start(on_other_mesh, load)
-        # The mesh error will want this model.
-        if self.others and load.skew and load.may_pause and not self.network.response:
+        # The mesh error or the pauses will want this model.
+        apart = load.skew or load.variation
+        if self.others and apart and load.may_pause and not self.network.response:
             background.start(self._linear, Problem.of(self.network, load.nominal()))
         solution = self.solve(load, engine, bins, advance)
         on_solved(solution)

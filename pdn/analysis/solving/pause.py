@@ -90,7 +90,9 @@ def worst_pauses(
     """
     levels = _CurrentLevels.of(load, played.problem.drawn_by_channel)
     network = played.problem.network
-    problem = Problem.of(network, levels.steps(levels.kernels, [levels.edge_time]))
+    # No longer in all than any model holds for, so that the played load's model serves.
+    each = _LONGEST_HOLD / (2 * len(levels.kernels))
+    problem = Problem.of(network, levels.steps(levels.kernels, levels.edge_time, each))
     reduction = reduce(problem)
     model = reduction.model
     if network.limit_load_line:
@@ -174,15 +176,13 @@ class _CurrentLevels:
 
     def current(self, kernel: int) -> Floats:
         """Return a kernel's current, with jitter and variation at their bad end."""
-        scatter = (1 + self.load.jitter) * (1 + self.load.variation)
-        return np.asarray(scatter * self.load.current[kernel])
+        return np.asarray(self.load.most_scatter * self.load.current[kernel])
 
-    def steps(self, kernels: Sequence[int], edge_times: Sequence[float]) -> Load:
-        """Return a load that goes from idle to each kernel, for `_LONGEST_HOLD`, and back."""
+    def steps(self, kernels: Sequence[int], edge_time: float, hold: float) -> Load:
+        """Return a load that goes from idle to each kernel, for `hold` seconds, and back."""
         rows = [
-            (current, _LONGEST_HOLD, edge_time, 0)
+            (current, hold, edge_time, 0)
             for kernel in kernels
-            for edge_time in edge_times
             for current in (self.current(kernel), self.idle)
         ]
         steady = tuple(replace(activity, burst=None) for activity in self.load.activities)
@@ -195,7 +195,8 @@ class _CurrentLevels:
         for number, (kernel, pause, edge_time) in enumerate(events):
             current, activity = self.current(kernel), int(self.load.activity[kernel])
             # The event before leaves its kernel settled.
-            lead = 2 * self.transition if number and events[number - 1].kernel == kernel else hold
+            is_settled = number and events[number - 1].kernel == kernel
+            lead = 2 * self.transition + self.shortest_pause if is_settled else hold
             rows.append((current, lead, edge_time, activity))
             rows += [(self.idle, pause, edge_time, gap), (current, hold, edge_time, activity)]
         return self._program(self.current(events[0].kernel), rows, 3)
@@ -252,7 +253,7 @@ class _Search:
         # With both `t` and `t + T_min` among the samples, the shortest pause is tried exactly.
         time = np.union1d(time, time + shortest)
         time = time[time < _LONGEST_HOLD]
-        drive = replace(self._drive, load=self._levels.steps([kernel], [edge_time]))
+        drive = replace(self._drive, load=self._levels.steps([kernel], edge_time, _LONGEST_HOLD))
         response = self._model.volts(*March(self._model, drive).at(time))
         # Before the restart `r(t)` is the idle droop, which covers a peak during the pause.
         time, response = np.append(-shortest, time), np.vstack([response[0], response])

@@ -147,6 +147,17 @@ def test_rms_peak_and_losses_agree_with_plain_stepping(load, engine, settings):
     assert currents.die_power == pytest.approx(stepped.die_power, rel=1e-3)
 
 
+def test_a_long_jittered_load_peaks_at_the_jitters_limit():
+    """Under edges too slow to ring, each bump carries its share of the largest draw."""
+    runs = np.array([(1, 2, 12_000, 0, -1, -1)], dtype=RUN)
+    kinds = Activity("gap"), Activity("kernel", True)
+    load = replace(phased(), runs=runs, activity=np.array([0, 1, 0, 0]), activities=kinds)
+    load = replace(load, ramp=np.full(4, 5e-6), jitter=0.05)
+    (bumps,) = pdn.signoff(bare_die(), load).currents.bumps
+    assert bumps.peak == pytest.approx(1.05 * 80 / SUPPLY_BUMPS, rel=0.01)
+    assert bumps.rms[0] == pytest.approx(80 / SUPPLY_BUMPS * np.sqrt(0.5 - 0.05 / 6), rel=0.003)
+
+
 @pytest.mark.parametrize(("limit", "verdict"), [(0.051, "pass"), (0.049, "fail")])
 def test_the_limit_is_judged_on_the_worst_phase_however_long_the_idle(limit, verdict):
     run = pdn.signoff(bare_die(limit), phased(idle_seconds=100))

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 import pdn
+from pdn.analysis.solving.model_cache import ModelCache
 
 SMALL = {"board.die.mesh": 16, "board.package.mesh": 12, "board.pcb.mesh": 12}
 SHORT = SMALL | {"workload.output_tokens": 2}
+COARSE = {"die.mesh": 6, "package.mesh": 4, "pcb.mesh": 4}
 REQUEST = "gpu-700w", "llama3-70b-chat"
 STEP = np.array([0, 1e-9, 1e-5]), np.array([0, 1, 1.0])
 
@@ -31,6 +33,15 @@ def columns(budget):
 @pytest.fixture(scope="module")
 def preset():
     return pdn.signoff(*REQUEST, settings=SHORT)
+
+
+@pytest.mark.parametrize("edge_time", ["200 ns", "20 ns"])
+def test_the_pauses_of_a_short_request_share_its_model(edge_time):
+    cache = ModelCache.of(pdn.Board.open(REQUEST[0], COARSE), mesh_error=False)
+    settings = {"workload.output_tokens": 2, "workload.edge_time": edge_time}
+    load = pdn.workload(REQUEST[1], settings=settings).load
+    played = cache.expect([load]).solve(load).engine.reduction
+    assert cache.budgeted(load).paused.solution.engine.reduction is played
 
 
 def test_each_margin_is_its_limit_less_its_column(preset):
