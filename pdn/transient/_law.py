@@ -244,10 +244,9 @@ def _regulator_bend(
 
 
 @inlined
-def finish_modes(steps: Steps, state: LoopState, at: int, change: Floats) -> float:
-    """Complete (1) for the modes, and bound how far any output leaves its chord, in volts."""
+def finish_modes(steps: Steps, at: int, change: Floats) -> None:
+    """Complete (1) for the modes, in the first row of `Steps.by_mode`."""
     ending, kick, work = steps.by_mode[0], steps.by_mode[1], steps.by_mode[2]
-    modes, rate = steps.pole.size, 1 / steps.size[at]
     kick[:] = 0.0
     for port in range(change.size):
         gain, amount = steps.gain[port], change[port]
@@ -256,6 +255,13 @@ def finish_modes(steps: Steps, state: LoopState, at: int, change: Floats) -> flo
     _multiply(steps.phi[at], kick, work)
     for k in range(kick.size):
         ending[k] += work[k]
+
+
+@inlined
+def bend_within(steps: Steps, state: LoopState, at: int) -> float:
+    """Bound how far any output leaves its chord in the step just finished, in volts."""
+    kick, work = steps.by_mode[1], steps.by_mode[2]
+    modes, rate = steps.pole.size, 1 / steps.size[at]
     _multiply(steps.inverse_pole, kick, work)
     for k in range(kick.size):
         work[k] = state.modes[k] + rate * work[k]  # the free decay, at the start

@@ -21,7 +21,6 @@ from typing import NamedTuple
 from pdn.base.arrays import Floats, Ints
 from pdn.linalg.jit import inlined, kernel, routine
 from pdn.load.response import LEAST_VOLTAGE
-from pdn.transient._bisection import scan_edge
 from pdn.transient._clock import (
     Clocks,
     at_rest,
@@ -43,15 +42,24 @@ from pdn.transient._law import (
     CellLaw,
     LoopState,
     Steps,
+    bend_within,
     finish_modes,
     fit_step,
     modes_part_way,
     try_step,
 )
-from pdn.transient._march import SLOTS, EdgeArrays, MarchArrays, copy
-from pdn.transient._pieces import Scan
-from pdn.transient._search import References, add_reference, note_drift, prunable
-from pdn.transient._slack import EnvelopeTree
+from pdn.transient._march import EdgeArrays, copy
+from pdn.transient._search import prunable
+from pdn.transient._watch import (
+    ABSENT,
+    COUNTS,
+    EXTREMES,
+    LEAST,
+    NOW,
+    Watch,
+    cover_step,
+    make_reference,
+)
 
 HASHES, WAYS = 509, 8  # edges are cached by their kind, a few to each hash
 MOST_STEPS = 30_000_000  # in one edge
@@ -62,23 +70,7 @@ COLLAPSED, CROWDED, ENDLESS = 1, 2, 3  # faults
 LENGTH, RAMP, PEAK, CALM, SEEN = range(5)  # columns of `Cache.facts`; each watch has a `SEEN`
 FACTS = SEEN + 2
 RESERVE = 3e-3  # V, that a pruned edge's sensors keep from the threshold, for the doubt in it
-ABSENT, SENSORS, EXTREMES, COUNTS = range(4)  # what a `Watch` looks for; the first one may count
 _SAME_TIME = 1e-7  # of the ramp: times that differ by less differ only by rounding
-
-
-class Watch(NamedTuple):
-    """What is wanted of the outputs, and the peak search's arrays."""
-
-    wanted: int
-    epoch: Ints  # (1,): changes whenever the envelope is emptied
-    guard: float  # how much further apart two edges may be than they would with an ideal load
-    levels: Floats  # V, increasing, for `COUNTS`
-    tolerance: float  # V, for `COUNTS`
-    march: MarchArrays  # these four have the model's ports as their waveforms
-    scan: Scan
-    tree: EnvelopeTree
-    step: EdgeArrays  # of one edge, which stands for a time step
-    references: References  # these have the load's waveforms
 
 
 class Cache(NamedTuple):
@@ -94,7 +86,7 @@ class Cache(NamedTuple):
     oldest: Ints  # (HASHES,), the way to overwrite next
     earlier: Floats  # (state + totals,): Brent's snapshot
     looking: Ints  # (2,): whether each watch scans the present edge
-    slack: Floats  # V, (2,): the least that each has found in it
+    slack: Floats  # V, (2, SLACKS): what each has found in it
     work: Floats  # (4, the most of ports, sensed rows and clocks)
 
 
@@ -173,33 +165,16 @@ def play(
             if log.marks[FAULT]:
                 return row
             copy(state.whole, cache.state[slot, 1])
+            entering, peak = cache.state[slot, 0, : state.modes.size], facts[PEAK]
             for k in range(2 if comparable and facts[CALM] else 0):
                 if cache.looking[k]:
-                    slack = min(cache.slack[k], clocks.threshold - RESERVE - facts[PEAK])
-                    _add(
-                        watches[k],
-                        edges,
-                        row,
-                        cache.state[slot, 0, : state.modes.size],
-                        state.modes,
-                        slack,
-                    )
+                    slack = min(cache.slack[k, LEAST], clocks.threshold - RESERVE - peak)
+                    make_reference(watches[k], edges, row, entering, state.modes, slack, peak)
         for k in range(log.totals.size):
             log.totals[k] += cache.totals[slot, k]
         log.marks[HIGHEST] = max(log.marks[HIGHEST], facts[PEAK])
         row += 1
     return row
-
-
-@inlined
-def _add(
-    watch: Watch, edges: EdgeArrays, row: int, entering: Floats, leaving: Floats, slack: float
-) -> None:
-    """Make an edge a reference, for edges within its slack over the guard."""
-    slack = (slack + watch.scan.tolerance) / watch.guard - watch.scan.tolerance
-    add_reference(watch.march, watch.references, edges, row, entering, slack)
-    slot = edges.kind[row] % SLOTS
-    note_drift(watch.march, watch.scan.mode_weight, watch.references, slot, leaving)
 
 
 @inlined
@@ -250,22 +225,24 @@ def _step_edge(
 ) -> None:
     """Step through an edge's ramp and hold, and fill in its slot and its slacks.
 
-    Unless `fine`, only the state at its end is held to the tolerance.
+    Unless `fine`, only the state at its end is held to the tolerance, and it stops as soon as a
+    clock or a limit acts.
     """
     facts, totals, watch = cache.facts[slot], cache.totals[slot], watches[0]
     cells, sensors = law.share.size, state.sensed.size - len(clocks.detectors)
     change, now = cache.work[0, : state.ports.size], cache.work[1, : state.sensed.size]
     rates, reaching = cache.work[2, : clocks.rate.size], cache.work[3, : state.ports.size]
-    length, begins = edges.length[row], edges.offset[row]
+    ending = steps.by_mode[0]
+    length, begins, phase = edges.length[row], edges.offset[row], edges.phase[row]
     ramp = min(edges.ramp[row], length)
     steady_from = 0.0  # a waveform's level rows are all ramp
     for w in range(edges.level.shape[1]):
         if edges.level[row, w] != edges.level[row + 1, w]:
             steady_from = ramp
     totals[:] = 0.0
-    facts[PEAK], facts[CALM] = -math.inf if fine else clocks.threshold - RESERVE, 1.0
+    facts[PEAK], facts[CALM] = -law.voltage if fine else watch.highest[phase], 1.0
     counting = cache.looking[0] > 0 and watch.wanted == COUNTS
-    cache.slack[:] = math.inf
+    cache.slack[:, LEAST], cache.slack[:, NOW] = math.inf, -math.inf
     depth = next_depth = math.inf
     patch = 0
     if counting:
@@ -274,7 +251,7 @@ def _step_edge(
     time = before = snapshot_time = 0.0
     size = _size_within(steps, ramp)
     tried = starts_since = starts_allowed = 0
-    while time < length:
+    while time < length and (fine or facts[CALM]):
         starts = turn(clocks)
         if starts:
             totals[CLOCK_EVENTS] += starts
@@ -292,7 +269,9 @@ def _step_edge(
             if time >= steady_from and starts_since > starts_allowed:
                 copy(state.whole, cache.earlier[: state.whole.size])
                 copy(totals, cache.earlier[state.whole.size :])
-                snapshot_time, starts_since, starts_allowed = time, 0, 2 * starts_allowed + 1
+                # Settling takes longer than a period, so snapshots come more often than Brent's.
+                snapshot_time, starts_since = time, 0
+                starts_allowed += starts_allowed // 4 + 1
 
         stop, soonest = ramp if time < ramp else length, horizon(clocks)
         left = min(stop - time, soonest)
@@ -322,12 +301,13 @@ def _step_edge(
         if not excess <= 1 and size > 0:
             size = max(size - 1 - int(min(math.log(excess), 16.0) / 2), 0)
             continue
-        bend = finish_modes(steps, state, at, change)
+        finish_modes(steps, at, change)
+        bend = bend_within(steps, state, at) if fine else 0.0
         sharp = not fine or resolves(clocks, state.sensed[sensors:], now[sensors:], bend, step)
         for port in range(change.size):
             reaching[port] = state.ports[port] + change[port]
         if counting and (sharp or not size):
-            next_depth, patch = deepest(watch.scan, watch.tree, steps.by_mode[0], reaching, patch)
+            next_depth, patch = deepest(watch.scan, watch.tree, ending, reaching, patch)
             sharp = bend <= max(watch.tolerance, clearance(watch.levels, depth, next_depth) / 2)
         if not sharp and size > 0:
             size -= 1
@@ -335,14 +315,15 @@ def _step_edge(
 
         if counting:
             count(watch.levels, depth, next_depth, step, totals[TOTALS + cells :])
-            cache.slack[0] = min(cache.slack[0], watch.levels[0] - max(depth, next_depth) - bend)
+            below = watch.levels[0] - max(depth, next_depth) - bend
+            cache.slack[0, LEAST] = min(cache.slack[0, LEAST], below)
             depth = next_depth
         for k in range(2 if fine else 0):
             if cache.looking[k] and watches[k].wanted == EXTREMES:
-                slack = _scan_step(
-                    watches[k], state, reaching, edges.phase[row], origin + begins + time, step
-                )
-                cache.slack[k] = min(cache.slack[k], slack)
+                slack, at_time = cache.slack[k], origin + begins + time
+                if not facts[CALM]:  # it will be no reference, so needs no slack
+                    slack[LEAST] = 0.0
+                cover_step(watches[k], slack, state, ending, change, bend, phase, at_time, step)
         if log.marks[SAMPLED] < log.at.size or len(log.record):
             _sample(steps, state, log, change, rates, begins + time, begins + reached, step)
 
@@ -363,7 +344,7 @@ def _step_edge(
         for k in range(now.size):
             state.slope[k] = (now[k] - state.sensed[k]) / step
         state.slope[-1] = change[-1] / step
-        copy(steps.by_mode[0], state.modes)
+        copy(ending, state.modes)
         copy(now, state.sensed)
         copy(reaching, state.ports)
         if law.low.size and state.ports[cells]:
@@ -382,18 +363,6 @@ def _size_within(steps: Steps, time: float) -> int:
     """Return the place of the longest tabulated step that fits in a time, or of the shortest."""
     sizes = max(1.001 * time / steps.size[0], 1.0)
     return min(math.frexp(sizes)[1] - 1, SIZES - 1)
-
-
-@inlined
-def _scan_step(
-    watch: Watch, state: LoopState, reaching: Floats, phase: int, time: float, step: float
-) -> float:
-    """Widen the envelope over one time step, as an edge that is all ramp, and return its slack."""
-    edge, whole = watch.step, (-math.inf, math.inf)
-    copy(state.ports, edge.level[0])
-    copy(reaching, edge.level[1])
-    edge.length[0], edge.ramp[0], edge.phase[0] = step, step, phase
-    return scan_edge(watch.march, watch.scan, watch.tree, edge, 0, state.modes, time, whole)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pdn.base.arrays import Floats
+from pdn.base.arrays import Array, Floats
 from pdn.load.drive import Drive
 from pdn.reduction.model import ReducedModel
 from pdn.transient._law import BY_CELL_ROWS, LATER, OVER_STEP, SIZES, CellLaw, Steps
@@ -15,6 +15,7 @@ _SHORTEST_STEP = 1e-13  # s, about
 _INSTANT = 1e14  # 1/s: a faster mode stands for the jump across an inductive path
 SAME_STATE = 0.25  # of the steps' tolerance, for edges that count as alike
 _SAMPLED_OUTPUTS, _FREQUENCIES = 48, 60
+_ROWS_AT_ONCE = 4096  # of the basis, to keep a temporary small
 _PEAKS = 2  # one resonance travels 4 / pi of its peak gain; the sum over modes is often far looser
 _OPEN_LOOP_GAIN = 1.0  # at a limit the loop is open, and the dies follow the switch node
 _WATCHED_GAIN = 2e-3  # so that a regulator's rows are followed to about 10 mV near a limit
@@ -64,6 +65,12 @@ class LoadedPlant:
         )
 
 
+def largest_at_outputs(basis: Floats, patterns: Array) -> Floats:
+    """Return the largest size of each column of `basis @ patterns`."""
+    parts = np.array_split(basis, len(basis) // _ROWS_AT_ONCE + 1)
+    return np.asarray(np.max([abs(rows @ patterns).max(axis=0) for rows in parts], axis=0))
+
+
 def _port_gains(plant: Plant, sizes: Floats) -> tuple[Floats, Floats, Floats]:
     """Return `CellLaw.travel`, `inductance` and `felt`, from a sample of the outputs."""
     model, cells = plant.model, plant.cells.port.size
@@ -101,7 +108,7 @@ def _steps(plant: Plant, ramp: float) -> Steps:
     size = ramp * 2.0 ** (np.arange(SIZES + 1) - np.round(np.log2(ramp / _SHORTEST_STEP)))
     exponent, shape = np.outer(size, model.poles), sensed.basis @ sensed.shape
     phi, static = np.expm1(exponent) / exponent, sensed.basis @ sensed.static
-    mode_weight = abs(model.basis @ model.shape).max(axis=0)
+    mode_weight = largest_at_outputs(model.basis, model.shape)
     swing = np.where(model.poles.imag == 0, 1.0, 2.0)
     return Steps(
         pole=np.ascontiguousarray(model.poles),

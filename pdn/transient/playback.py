@@ -17,6 +17,7 @@ from pdn.load.edges import Edges
 from pdn.transient import _playback as kernel
 from pdn.transient._clock import ON, OVER, QUEUE, QUEUED, Clocks
 from pdn.transient._law import LoopState
+from pdn.transient._watch import ABSENT, SLACKS, Watch
 from pdn.transient.loaded_plant import SAME_STATE, LoadedPlant
 from pdn.transient.march import edge_arrays
 from pdn.transient.plant import collapse
@@ -51,16 +52,16 @@ class Playback:
     def __init__(
         self,
         loop: LoadedPlant,
-        watch: kernel.Watch,
+        watch: Watch,
         start: Checkpoint | None = None,
         shift: float = 0.0,
-        binned: kernel.Watch | None = None,
+        binned: Watch | None = None,
     ) -> None:
         """Start from the DC point or a checkpoint, with the threshold `shift` volts higher.
 
         `binned` is a second search, with a tolerance of its own.
         """
-        self._loop, self._watches = loop, (watch, binned or watch._replace(wanted=kernel.ABSENT))
+        self._loop, self._watches = loop, (watch, binned or watch._replace(wanted=ABSENT))
         self._steps = copy.deepcopy(loop.steps)
         self._law = loop.law._replace(
             by_cell=loop.law.by_cell.copy(), matrix=loop.law.matrix.copy()
@@ -83,6 +84,10 @@ class Playback:
         """Return the present modes, (1, modes), and ports, (1, ports)."""
         real, imaginary = np.split(self._state.modes[None], 2, axis=1)
         return real + 1j * imaginary, self._state.ports[None]
+
+    def distance(self, other: Checkpoint) -> float:
+        """Return the most that another state can differ from the present one, in volts."""
+        return float(self._cache.weight[0] @ abs(self._state.whole - other.state))
 
     def resume(self, start: Checkpoint | None) -> None:
         """Go to a checkpoint, or to the DC point."""
@@ -258,6 +263,6 @@ def _empty_cache(loop: LoadedPlant, totals: int) -> kernel.Cache:
         oldest=np.zeros(kernel.HASHES, dtype=np.int64),
         earlier=np.zeros(weight.size + totals),
         looking=np.zeros(2, dtype=np.int64),
-        slack=np.zeros(2),
+        slack=np.zeros((2, SLACKS)),
         work=np.zeros((4, max(*steps.static.shape, rate.size))),
     )

@@ -10,9 +10,7 @@ outputs. `doubt` plays the load again with the threshold moved either way, where
 near it.
 """
 
-import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +24,8 @@ from pdn.linalg.solves import CircuitState
 from pdn.load.drive import Drive
 from pdn.load.integrals import per_second, phase_durations, phase_means
 from pdn.load.program import Load
-from pdn.reduction.model import ReducedModel
 from pdn.transient import _playback as kernel
+from pdn.transient._watch import COUNTS, EXTREMES
 from pdn.transient.cells import HELD, solve_at_nodes
 from pdn.transient.envelope import DROOP, OVERSHOOT, Envelope
 from pdn.transient.loaded_plant import LoadedPlant
@@ -36,17 +34,13 @@ from pdn.transient.plant import Plant, leakage_at_ports
 from pdn.transient.playback import Checkpoint, Playback, Played
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.reduced_engine import ReducedEngine, bending_frames, bin_tolerance, ring_out
-from pdn.transient.watcher import Watcher
+from pdn.transient.responding_search import RespondingSearch
+from pdn.transient.watcher import Watchers
 
 STEPS_SHARE, SEARCH_SHARE = 0.2, 0.1  # of the tolerance; the plant has the rest
 _MOST_RECORDED = 2**22  # values, in a stretch that is turned into a linear problem
 _USUAL_FALL = 2e-3  # V, below a peak, above which a moved threshold's peak is first looked for
-_MANY_TOKENS = 16  # with fewer, searching the last one twice saves nothing
 _REPLAYED_RAMPS = 2  # before the edge that a replay looks at
-
-
-class LimitMet(Exception):
-    """The load meets a regulator's limit that the plant only watches."""
 
 
 class Totals(NamedTuple):
@@ -74,7 +68,7 @@ class RespondingEngine:
 
     def __init__(self, system: System, drive: Drive, tolerance: float, plant: Plant) -> None:
         self.system, self.tolerance, self.plant = system, tolerance, plant
-        self._scale, self._ideal = system.normalised()[1], plant.ideal().model
+        self._scale, ideal = system.normalised()[1], plant.ideal().model
         self.leakage = leakage_at_ports(system, drive, plant.response)
         unfolded = replace(drive, fold=False)
         self._loop = LoadedPlant(plant, unfolded, self.leakage, STEPS_SHARE * tolerance)
@@ -82,8 +76,9 @@ class RespondingEngine:
         settling += clock.latency + clock.hold + 2 * clock.edge_time if clock else 0.0
         self._loop.drive = unfolded.held(settling)
         self.drive = replace(drive, hold=self._loop.drive.hold)
-        self.resistance = self._ideal.basis @ self._ideal.static * self._scale[:, None]
+        self.resistance = ideal.basis @ ideal.static * self._scale[:, None]
         self._blocks: list[Played] = []
+        self._watchers = Watchers(self._loop, system.groups[0].rows, SEARCH_SHARE * tolerance)
 
     @property
     def error(self) -> float:
@@ -127,43 +122,19 @@ class RespondingEngine:
         advance: Progress = silent,
         exact_bins: bool = False,
     ) -> Envelope:
-        bins, watcher = self.drive.with_ring_out(bins), self._watcher(feedthrough)
+        bins = self.drive.with_ring_out(bins)
         # Bins need less accuracy than phases, so they have a looser search of their own.
         loose = bin_tolerance(self.resistance / self._scale[:, None], self.drive, self.tolerance)
-        exact = exact_bins or bins.size == 2 or loose <= watcher.tolerance
-        binned = watcher if exact else self._watcher(feedthrough, tolerance=loose)
-        second = None if exact else binned.arrays(kernel.EXTREMES)
-        watch, start = watcher.arrays(kernel.EXTREMES), self._checkpoint(bins[0])
-        if bins[0] == 0 and bins[-1] == self.drive.duration and (second or bins.size == 2):
-            self._search_last_token(watch)
-        playback = Playback(self._loop, watch, start, binned=second)
-        stops = np.union1d(bins[1:], min(self.drive.load.duration, bins[-1]))
-        blocks, by_bin = list[Played](), list[Floats]()
-        for block in playback.play(stops[stops > bins[0]], advance):
-            if block.totals[kernel.LIMITED_EDGES] and not (self.plant.limited or self._blocks):
-                raise LimitMet
-            blocks.append(block)
-            while len(by_bin) < bins.size - 1 and block.stop == bins[len(by_bin) + 1]:
-                by_bin.append(binned.end_bin() + (binned.tolerance - watcher.tolerance))
-        if not (self._blocks or bins[0]) and bins[-1] == self.drive.duration:
+        exact = exact_bins or bins.size == 2 or loose <= self._watchers.tolerance
+        start, watching = self._checkpoint(bins[0]), not (self.plant.limited or self._blocks)
+        search = RespondingSearch(
+            self._loop, self._watchers, bins, feedthrough, None if exact else loose, watching
+        )
+        blocks, by_phase, time, by_bin = search.run(start, advance)
+        if search.is_whole and not self._blocks:
             self._blocks = blocks
-        by_phase, time = watcher.records()
         within = np.minimum(by_bin, by_phase.max(axis=0))
         return Envelope(by_phase, within, time, self.error).scaled(self._scale)
-
-    def _search_last_token(self, watch: kernel.Watch) -> None:
-        """Search the last token ahead of the rest, as `Search` does, for speed alone."""
-        load, token = self.drive.load, self.drive.load.runs["token"]
-        opens = float(load.run_start[token.argmax()])
-        # A regulator at its limits, or a clock that trips, can remember for longer than the modes.
-        if token.max() < _MANY_TOKENS or self.plant.limited or opens <= self.drive.hold:
-            return
-        leading = Playback(self._loop, self._unwatched)
-        leading.time = opens - self.drive.hold
-        list(leading.play(np.array([opens])))
-        start = leading.checkpoint()
-        if not any(own.totals[kernel.TIME_LOST] for own in leading.play(np.array([load.duration]))):
-            list(Playback(self._loop, watch, start).play(np.array([load.duration])))
 
     def doubt(self, found: Envelope, width: float, feedthrough: Floats | None = None) -> Doubt:
         """Return what a threshold `width` volts lower or higher changes; see `shifted`."""
@@ -189,7 +160,7 @@ class RespondingEngine:
         Totals
         """
         blocks, rows = self._played, self.system.rows(self.system.groups[0].name)
-        if not (near := self._near_threshold(shift)).any():
+        if not (near := self._near_blocks(shift)).any():
             return np.zeros(2), self.totals
         ends = np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2)
         stretches = [(blocks[first].start, blocks[last - 1].stop) for first, last in ends]
@@ -199,8 +170,8 @@ class RespondingEngine:
         again = [any(a.time <= peak.time <= b for a, b in stretches) for peak in peaks]
         for fall in (_USUAL_FALL, np.inf):
             floor = nominal - np.where(again, fall, 0)
-            watcher = self._watcher(feedthrough, rows, floor=floor)
-            playback = Playback(self._loop, watcher.arrays(kernel.EXTREMES), shift=shift)
+            watcher = self._watchers.of(feedthrough, rows, floor=floor)
+            playback = Playback(self._loop, watcher.arrays(EXTREMES), shift=shift)
             played = [block for block, redone in zip(blocks, near, strict=True) if not redone]
             for start, stop in stretches:
                 playback.resume(start)
@@ -211,7 +182,15 @@ class RespondingEngine:
                 break
         return reached - nominal, _totals(self._during_load(played))
 
-    def _near_threshold(self, shift: float) -> Bools:
+    def near_threshold(self, width: float) -> Floats:
+        """Return the first and last time at which moving the threshold by `width` could matter.
+
+        The array is empty if there is none.
+        """
+        near = [self._played[k] for k in np.flatnonzero(self._near_blocks(-width))]
+        return np.array([near[0].start.time, near[-1].stop] if near else [])
+
+    def _near_blocks(self, shift: float) -> Bools:
         """Say which blocks could go otherwise with the threshold `shift` volts higher."""
         response = self.plant.response
         level = response.clock.threshold + response.offset if response.clock else np.inf
@@ -251,11 +230,12 @@ class RespondingEngine:
         """
         rows = self.system.rows(self.system.groups[0].name)
         sign = 1.0 if side == DROOP else -1.0
-        watcher = self._watcher(feedthrough, rows, tolerance, sign=sign)
-        watch = watcher.arrays(kernel.COUNTS, levels)
+        watcher = self._watchers.of(feedthrough, rows, tolerance, sign=sign)
+        watch = watcher.arrays(COUNTS, levels)
         playback = Playback(self._loop, watch, self._checkpoint(boundaries[0]), shift)
         found = np.zeros((boundaries.size - 1, 2, levels.size))
-        found[0, 0] = watcher.march.model.volts(*playback.now()).max() > levels
+        if not boundaries[0]:
+            found[0, 0] = watcher.march.model.volts(*playback.now()).max() > levels
         for block in playback.play(np.unique(boundaries[boundaries > boundaries[0]])):
             stretch = np.searchsorted(boundaries, block.stop) - 1
             found[stretch] += block.totals[-2 * levels.size :].reshape(2, -1)
@@ -315,7 +295,7 @@ class RespondingEngine:
         return time[kept], rates[kept]
 
     def _recorded(self, start: float, stop: float) -> tuple[Floats, Floats, Floats]:
-        playback = Playback(self._loop, self._unwatched, self._checkpoint(start))
+        playback = Playback(self._loop, self._watchers.blind(), self._checkpoint(start))
         recorded = playback.record(stop, _MOST_RECORDED // len(self.plant.mix))
         if recorded is None:
             raise InputError("the currents bend too often in this window to list; shorten it")
@@ -325,7 +305,7 @@ class RespondingEngine:
         """Return the modes and the model's ports at increasing times."""
         modes, count = self.plant.model.gain.shape
         state, ports = np.empty((time.size, 2 * modes)), np.empty((time.size, count))
-        playback, blocks = Playback(self._loop, self._unwatched), self._played
+        playback, blocks = Playback(self._loop, self._watchers.blind()), self._played
         block = np.searchsorted([block.stop for block in blocks[:-1]], time)
         for number in np.unique(block):
             due = slice(*np.searchsorted(block, [number, number + 1]))
@@ -338,7 +318,7 @@ class RespondingEngine:
         """The whole load in blocks, from the first pass over it."""
         if not self._blocks:
             stops = np.array([self.drive.load.duration, self.drive.duration])
-            self._blocks = list(Playback(self._loop, self._unwatched).play(stops))
+            self._blocks = list(Playback(self._loop, self._watchers.blind()).play(stops))
         return self._blocks
 
     def _during_load(self, blocks: list[Played]) -> list[Played]:
@@ -350,39 +330,10 @@ class RespondingEngine:
             return None
         stops = [block.stop for block in self._played[:-1]]
         start = self._played[int(np.searchsorted(stops, time, side="right"))].start
-        leading = Playback(self._loop, self._unwatched, start)
+        leading = Playback(self._loop, self._watchers.blind(), start)
         if time > start.time:
             list(leading.play(np.array([time])))
         return leading.checkpoint()
-
-    @property
-    def _unwatched(self) -> kernel.Watch:
-        """A watch of no output. Each playback needs its own, as it gathers references."""
-        return copy.deepcopy(self._blind, {id(self._blind.march): self._blind.march}).arrays(
-            kernel.SENSORS
-        )
-
-    @cached_property
-    def _blind(self) -> Watcher:
-        return self._watcher(None, slice(1))
-
-    def _watcher(
-        self,
-        feedthrough: Floats | None,
-        rows: slice = slice(None),
-        tolerance: float | None = None,
-        floor: Floats | float = -np.inf,
-        sign: float = 1.0,
-    ) -> Watcher:
-        models: list[ReducedModel] = [self.plant.model, self._ideal]
-        if feedthrough is not None:
-            first, ports = slice(self.system.groups[0].rows), self.plant.mix[: feedthrough.size]
-            lines = feedthrough @ ports, feedthrough
-            models = [
-                m.plus_feedthrough(line, first) for m, line in zip(models, lines, strict=True)
-            ]
-        model, ideal = (replace(own, basis=sign * own.basis[rows]) for own in models)
-        return Watcher(model, ideal, self._loop, tolerance or SEARCH_SHARE * self.tolerance, floor)
 
 
 def _totals(blocks: list[Played]) -> Totals:

@@ -1,11 +1,12 @@
 """Level crossings of a chip that responds, which its engine counts as it steps.
 
-The range of a count spans the thresholds within the error and, where a clock trips, the detector's
-threshold moved by as much either way. The engine follows only the deepest row. So the map comes
-from one stretch of each phase, whose true currents are played again as a linear problem.
+The range of a count spans the thresholds within the error and, where a clock may trip, the
+detector's threshold moved by as much either way. The engine follows only the deepest row. So the
+map comes from one stretch of each phase, whose true currents are played again as a linear problem.
 """
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -38,25 +39,30 @@ def count_responding(
     curve = curve[:: -(-curve.size // _CURVE_LEVELS)]
     cuts = np.union1d(parts, np.linspace(0, load.duration, _WINDOWS + 1))
     levels = np.union1d(bands, curve)
-    events, time = _counts(engine, signal, levels, cuts)
+    boundaries = np.append(cuts, engine.drive.duration)
+    count = partial(engine.exceedance, side=signal.side, feedthrough=signal.feedthrough)
+    found = np.array(count(levels, boundaries))
+    events, time = _with_ring_out(found, boundaries)
     advance(load.duration)
 
     in_band = np.searchsorted(levels, bands)
     totals = [np.array([events.sum(axis=0), time.sum(axis=0)])[:, in_band]]
-    if engine.totals.clock_events:
-        banded, whole = np.unique(bands), cuts[[0, -1]]
+    if (near := engine.near_threshold(error)).size:
+        first = np.searchsorted(boundaries, near[0], side="right") - 1
+        last, banded = np.searchsorted(boundaries[:-1], near[1]), np.unique(in_band)
         for shift in -error, error:
-            moved = np.sum(_counts(engine, signal, banded, whole, shift), axis=1)
-            totals.append(moved[:, np.searchsorted(banded, bands)])
+            moved, again = found.copy(), boundaries[first : last + 1]
+            moved[:, first:last, banded] = count(levels[banded], again, shift=shift)
+            totals.append(_with_ring_out(moved, boundaries).sum(axis=1)[:, in_band])
     event_range, time_range = np.sort(np.concatenate(totals, axis=2), axis=2)[..., [0, -1]]
 
-    asked, on_curve, first = in_band[:, 1], np.searchsorted(levels, curve), cuts.searchsorted(parts)
+    asked, on_curve, opens = in_band[:, 1], np.searchsorted(levels, curve), cuts.searchsorted(parts)
     by_row = [
         _time_by_row(engine, signal, levels[k], error, curve, cuts, time[:, k]) for k in asked
     ]
     return Crossings(
-        events=np.add.reduceat(events[:, asked], first).round().astype(np.int64),
-        time=np.add.reduceat(time[:, asked], first),
+        events=np.add.reduceat(events[:, asked], opens).round().astype(np.int64),
+        time=np.add.reduceat(time[:, asked], opens),
         event_range=event_range.round().astype(np.int64),
         time_range=time_range,
         time_by_row=np.array(by_row),
@@ -67,24 +73,13 @@ def count_responding(
     )
 
 
-def _counts(
-    engine: RespondingEngine,
-    signal: Signal,
-    levels: Floats,
-    cuts: Floats,
-    shift: float = 0.0,
-) -> tuple[Floats, Floats]:
-    """Return the events and the seconds, (windows, levels), with the ring-out in the last."""
-    end = engine.drive.duration
-    boundaries = np.append(cuts, end)
-    events, time = engine.exceedance(
-        levels, boundaries, None, signal.side, signal.feedthrough, shift
-    )
+def _with_ring_out(found: Floats, boundaries: Floats) -> Floats:
+    """Add the ring-out to the last window, in events and seconds: (2, windows, levels)."""
+    (events, time), folded = found[:, -1], found[:, :-1].copy()
     # A level that the load ends over is over for the later half of the ring-out at least.
-    is_held = time[-1] > (end - cuts[-1]) / 2
-    events[-2] += events[-1]
-    time[-2] += time[-1] * ~is_held
-    return events[:-1], time[:-1]
+    is_held = time > (boundaries[-1] - boundaries[-2]) / 2
+    folded[:, -1] += events, time * ~is_held
+    return folded
 
 
 def _time_by_row(

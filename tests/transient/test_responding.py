@@ -9,7 +9,10 @@ import pdn
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solution import Solution
 from pdn.base.errors import InputError, UnstableError
-from pdn.load.program import Load
+from pdn.load.program import CHUNK, Load
+from pdn.transient import responding_search
+from pdn.transient.envelope import DROOP, OVERSHOOT
+from validation.checks import response
 
 R, L, C = 2e-3, 100e-12, 1e-6
 CLOCK = {"threshold": 0.03, "latency": 3e-9, "hold": 50e-9, "stretch": 0.25, "edge_time": 1e-9}
@@ -110,6 +113,38 @@ def test_cached_and_pruned_edges_give_what_stepping_each_one_does(jitter):
     assert quick.clock.time_lost == pytest.approx(plain.clock.time_lost, rel=1e-3)
     assert (quick.envelope.by_bin >= plain.envelope.by_bin - 1.1e-3).all()
     assert quick.mean_current == pytest.approx(plain.mean_current, rel=2e-3)
+
+
+@pytest.mark.parametrize("amperes_at_middle", [2.0, 3.5], ids=["at rest", "hunting"])
+def test_two_halves_side_by_side_give_what_one_pass_does(amperes_at_middle, monkeypatch):
+    """A clock that hunts remembers its phase, which the second half's lead-in cannot know."""
+    time = 2e-8 * np.arange(2 * CHUNK + 9)
+    amperes = np.random.default_rng(0).uniform(1, 1.01, time.size)
+    amperes[CHUNK - 41 : CHUNK + 40], amperes[5], amperes[-20] = amperes_at_middle, 2.7, 2.9
+    halves = solved(resistive(), (time, amperes), bins=5)
+    monkeypatch.setattr(responding_search, "_LONGEST_LEAD_IN", 0.0)
+    whole = solved(resistive(), (time, amperes), bins=5)
+    assert halves.clock == pytest.approx(whole.clock, rel=1e-6)
+    assert halves.envelope.by_bin == pytest.approx(whole.envelope.by_bin, abs=1e-3)
+    assert halves.envelope.peak(DROOP) == pytest.approx(whole.envelope.peak(DROOP), rel=1e-4)
+    assert halves.mean_current == pytest.approx(whole.mean_current, rel=1e-6)
+
+
+def test_steps_that_are_not_scanned_hide_no_peak_at_any_node():
+    board = response.mesh() | {"load": {"voltage_exponent": 1.3}}
+    found = solved(pdn.Board.open(board), response.bursts(0))
+    volts = found.engine.volts(np.linspace(0, response.STOP, 20_001))
+    for side, sampled in (DROOP, volts.max(axis=0)), (OVERSHOOT, -volts.min(axis=0)):
+        assert found.envelope.by_phase[0, side] == pytest.approx(sampled, abs=3e-5)
+
+
+def test_pruned_edges_far_from_the_threshold_are_not_played_again_for_a_wide_doubt():
+    settings = {"output_tokens": 60, "jitter": 0.05, "plain.token_rate": "1 MHz"}
+    load = pdn.Workload.open("current-step", settings).load(1.0)
+    found = solved(pdn.Board.open("clocked-ladder", {"clock.threshold": "200 mV"}), load)
+    room = 0.2 - found.extremes[0]
+    assert not found.engine.near_threshold(room / 2).size
+    assert found.engine.near_threshold(room + 1e-4).size
 
 
 def test_counts_are_those_of_the_sampled_waveform():

@@ -11,7 +11,8 @@ from pdn.reduction.excitation import LoadLimits
 from pdn.transient.envelope import Envelope
 from pdn.transient.plant import Plant
 from pdn.transient.protocol import Progress, silent
-from pdn.transient.responding_engine import LimitMet, RespondingEngine
+from pdn.transient.responding_engine import RespondingEngine
+from pdn.transient.responding_search import LimitMet
 
 PlantMaker: TypeAlias = Callable[[Problem, float, bool], Plant]
 

@@ -1,0 +1,129 @@
+"""The envelope of a chip that responds, on two cores where no two edges are alike.
+
+A circuit forgets. So the second half of a long load can start from a short lead-in, while the first
+half is still being played. A clock or a regulator's limit can remember for longer than the modes.
+The two states are therefore compared where they meet, and the second half is played again if they
+differ.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pdn.base.arrays import Floats
+from pdn.base.background import second_core
+from pdn.base.errors import InputError, UnstableError
+from pdn.transient import _playback as kernel
+from pdn.transient._watch import EXTREMES, Watch
+from pdn.transient.loaded_plant import LoadedPlant
+from pdn.transient.playback import Checkpoint, Playback, Played
+from pdn.transient.protocol import Progress
+from pdn.transient.watcher import Watchers
+
+_MANY_TOKENS = 16  # with fewer, searching the last one twice saves nothing
+_LONGEST_LEAD_IN = 0.2  # of the time before it; past this, little is gained
+
+
+class LimitMet(Exception):
+    """The load meets a regulator's limit that the plant only watches."""
+
+
+class Searched(NamedTuple):
+    """A stretch that has been played, and each output's extremes in it."""
+
+    blocks: list[Played]
+    by_phase: Floats  # (phases, 2, outputs)
+    time: Floats  # s, of each of those
+    by_bin: Floats  # (bins, 2, outputs); minus infinity in those outside the stretch
+
+    def joined(self, later: "Searched") -> "Searched":
+        return Searched(
+            self.blocks + later.blocks,
+            np.maximum(self.by_phase, later.by_phase),
+            np.where(later.by_phase > self.by_phase, later.time, self.time),
+            np.maximum(self.by_bin, later.by_bin),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class RespondingSearch:
+    """One search between the bin boundaries `bins`, in seconds."""
+
+    loop: LoadedPlant
+    watchers: Watchers
+    bins: Floats
+    feedthrough: Floats | None
+    bin_tolerance: float | None  # V, if the bins have a looser search of their own
+    stop_at_limit: bool  # raise `LimitMet`
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.bins[0] == 0 and self.bins[-1] == self.loop.drive.duration)
+
+    def run(self, start: Checkpoint | None, advance: Progress) -> Searched:
+        """Search from the state at the first boundary."""
+        load, end = self.loop.drive.load, float(self.bins[-1])
+        middle = float(load.chunk_start[(load.chunk_start.size - 1) // 2])
+        scattered = load.jitter or load.variation or self.loop.drive.recorded
+        if not (self.is_whole and scattered and (guess := self._lead_in(middle))):
+            return self._between(start, end, advance)[0]
+        with second_core() as background:
+
+            def tell(seconds: float) -> None:
+                background.check()
+                advance(seconds)
+
+            later = background.start(self._between, guess, end, tell)
+            earlier, playback = self._between(start, middle, advance)
+            # Each of the two states has the error of its own time steps.
+            if playback.distance(guess) <= 2 * self.loop.tolerance:
+                return earlier.joined(later.result()[0])
+        return earlier.joined(self._between(playback.checkpoint(), end, advance)[0])
+
+    def _between(
+        self, start: Checkpoint | None, stop: float, advance: Progress
+    ) -> tuple[Searched, Playback]:
+        bins, binned = self.bins, self.watchers.of(self.feedthrough)
+        watcher, watch, second = binned, binned.arrays(EXTREMES), None
+        if self.bin_tolerance:
+            binned = self.watchers.of(self.feedthrough, tolerance=self.bin_tolerance)
+            second = binned.arrays(EXTREMES)
+        if self.is_whole and (second or bins.size == 2):
+            self._search_last_token(watch)
+        playback = Playback(self.loop, watch, start, binned=second)
+        stops = np.union1d(bins, self.loop.drive.load.duration)
+        stops = np.append(stops[(playback.time < stops) & (stops < stop)], stop)
+        blocks, by_bin = [], np.full((bins.size - 1, 2, watcher.output_count), -np.inf)
+        for block in playback.play(stops, advance):
+            if block.totals[kernel.LIMITED_EDGES] and self.stop_at_limit:
+                raise LimitMet
+            blocks.append(block)
+            following = np.searchsorted(bins[1:], block.stop)
+            if block.stop in (stop, bins[following + 1]):
+                by_bin[following] = binned.end_bin() + (binned.tolerance - watcher.tolerance)
+        return Searched(blocks, *watcher.records(), by_bin), playback
+
+    def _search_last_token(self, watch: Watch) -> None:
+        """Search the last token ahead of the rest, as `Search` does, for speed alone."""
+        load = self.loop.drive.load
+        token, end = load.runs["token"], np.array([load.duration])
+        if token.max() < _MANY_TOKENS or self.loop.plant.limited:
+            return
+        if start := self._lead_in(float(load.run_start[token.argmax()])):
+            # This guess is never checked, so it serves only where no clock acts.
+            trial = Playback(self.loop, self.watchers.blind(), start)
+            if not any(own.totals[kernel.TIME_LOST] for own in trial.play(end)):
+                list(Playback(self.loop, watch, start).play(end))
+
+    def _lead_in(self, time: float) -> Checkpoint | None:
+        """Guess the state at a time, from the load's DC point one ring-out before."""
+        if not (ring_out := self.loop.drive.hold) < _LONGEST_LEAD_IN * time:
+            return None
+        leading = Playback(self.loop, self.watchers.blind())
+        leading.time = time - ring_out
+        with suppress(InputError, UnstableError):  # the jump from that point is no part of the load
+            list(leading.play(np.array([time])))
+            return leading.checkpoint()
+        return None
