@@ -1,5 +1,6 @@
 """A board from the side, and a plan of each of its levels."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -20,14 +21,15 @@ from pdn.hardware.spec import BoardSpec
 from pdn.hardware.stack import Stack
 from pdn.plots import style
 
-_SIZE = 11, 7.5  # inches
+_WIDTH, _SIDE_HEIGHT, _PLAN_HEIGHT = 11, 3, 4.5  # inches
+_COLUMNS = 3  # of plans
 _PLANS, _STAGES = 6, 8  # the most that one picture has room for
 _METAL, _SILICON, _MESH = "#EFE7D8", "#DDE3EA", "#00000018"
 _DOTS = 1000  # the most for one bank
 
 
 def save_stack(board: BoardSpec, path: str | Path) -> None:
-    figure = Figure(figsize=_SIZE if board.die else (8, 4), layout="constrained")
+    figure = Figure(figsize=_size(board) if board.die else (8, 4), layout="constrained")
     plot_stack(board, figure.subplots())
     style.save(figure, path)
 
@@ -35,14 +37,25 @@ def save_stack(board: BoardSpec, path: str | Path) -> None:
 def plot_stack(board: BoardSpec, ax: Axes | None) -> Axes:
     """Divide `ax` into the side view, which is returned, and the plans beneath it."""
     stack = Stack(CircuitBuilder(), board.stack)
-    ax, levels = style.axes(ax, figsize=_SIZE), list(stack.levels.values())[:_PLANS]
+    ax, levels = style.axes(ax, figsize=_size(board)), list(stack.levels.values())[:_PLANS]
     if levels and (whole := ax.get_subplotspec()):
-        grid = whole.subgridspec(2, len(levels), height_ratios=[1, 1.5])
+        heights, columns = _heights(board), min(len(levels), _COLUMNS)
+        grid = whole.subgridspec(len(heights), columns, height_ratios=heights)
         ax.set_subplotspec(grid[0, :])
-        for column, placed in enumerate(levels):
-            _plan(ax.figure.add_subplot(grid[1, column]), board, stack, placed)
+        for cell, placed in enumerate(levels, columns):
+            _plan(ax.figure.add_subplot(grid[cell]), board, stack, placed)
     _side(ax, board, stack)
     return ax
+
+
+def _heights(board: BoardSpec) -> list[float]:
+    """Return the inches of the side view, and of each row of plans."""
+    rows = math.ceil(min(len(board.stack), _PLANS) / _COLUMNS)
+    return [_SIDE_HEIGHT, *[_PLAN_HEIGHT] * rows]
+
+
+def _size(board: BoardSpec) -> tuple[float, float]:
+    return _WIDTH, sum(_heights(board))
 
 
 def _side(ax: Axes, board: BoardSpec, stack: Stack) -> None:
@@ -130,11 +143,10 @@ def _plan(ax: Axes, board: BoardSpec, stack: Stack, placed: Placed) -> None:
     if level.mesh <= 100:
         ax.vlines(x, 0, y[-1], _MESH, linewidth=0.5, zorder=1.5)
         ax.hlines(y, 0, x[-1], _MESH, linewidth=0.5, zorder=1.5)
-    blocks = getattr(level, "blocks", ())
-    for kind, colour in zip(
-        sorted({block.kind or "" for block in blocks}), style.COLOURS, strict=False
-    ):
-        own = [block for block in blocks if (block.kind or "") == kind]
+    blocks = {own.name: getattr(own.level, "blocks", ()) for own in stack.levels.values()}
+    kinds = {block.kind or "" for own in blocks.values() for block in own}  # alike on every die
+    for kind, colour in zip(sorted(kinds), style.COLOURS, strict=False):
+        own = [block for block in blocks[name] if (block.kind or "") == kind]
         boxes(own, kind or "other block", facecolor=colour, edgecolor="white", linewidth=0.5)
     moved = [box._replace(x=box.x - outline.x, y=box.y - outline.y) for box in placed.carried]
     boxes(moved, "level above", fill=False, edgecolor="black", linestyle="--", zorder=3)

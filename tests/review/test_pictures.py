@@ -99,3 +99,10 @@ def test_a_board_of_many_parts_shows_each_levels_busiest_bumps_and_its_largest_l
 
 def test_no_time_is_printed_to_ten_digits(run):
     assert run.worst_droop.time > 1e-3 and not re.search(r"\d\.\d{5,} [mun]?s\b", str(run))
+
+
+def test_a_kind_of_block_has_one_colour_on_every_die_of_a_stack():
+    figure = pdn.Board.open("stacked-3d").plot(Figure().subplots()).figure
+    blocks = (patch for ax in figure.axes for patch in ax.patches if patch.get_fill())
+    colours = {(patch.get_label(), patch.get_facecolor()) for patch in blocks if patch.get_label()}
+    assert len(colours) == len(dict(colours)) == len({colour for _, colour in colours}) == 5

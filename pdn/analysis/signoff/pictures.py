@@ -66,7 +66,7 @@ def deciding_event(run: SignoffRecord, side: str) -> str:
 def save_overview(run: SignoffRecord, path: str | Path) -> None:
     """Save the load and the supply at three depths, over the die map, the budget and the phases."""
     run = run.tightest_first()
-    die_words = f"The tightest rail, {run.rail}," if run.further else "The die"
+    die_words = f"Rail {run.rail} (tightest)" if run.further else "The die"
     with matplotlib.style.context(["default", style.LOOK]):
         figure = Figure(figsize=(12, 7.6), layout="constrained")
         figure.suptitle(
