@@ -22,6 +22,7 @@ from pdn.reduction.reduce import Reducer, reduce_for
 from pdn.transient._march import FORGOTTEN
 from pdn.transient.envelope import Envelope
 from pdn.transient.march import March
+from pdn.transient.precompile import compiling_search
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.screening import ScreenedSearch
 from pdn.transient.search import Search
@@ -76,7 +77,8 @@ class ReducedEngine:
     ) -> None:
         self.system, self.tolerance = system, tolerance
         self._normalised, self._scale = system.normalised()
-        self.reduction = reducer(self._normalised, drive, MODEL_SHARE * tolerance)
+        with compiling_search():
+            self.reduction = reducer(self._normalised, drive, MODEL_SHARE * tolerance)
         self.drive = drive.held(ring_out(self.reduction.model))
         self.resistance = system.dc_gain(*self.reduction.lifting.dc)[: system.outputs]
 
