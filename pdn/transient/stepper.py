@@ -54,6 +54,7 @@ class Stepper:
         reported = np.column_stack([axis[readout.states] for axis in self._places])
         cache = lru_cache(max(STEP_SIZES + 1, _CACHED_UNKNOWNS // (circuit.unknowns + 64)))
         entries = sparse.coo_array(system.B)
+        self._sizes: dict[str, float] = {}
         self._factored = cache(partial(_factored, self._system, entries, reported, damped))
 
     @property
@@ -102,7 +103,8 @@ class Stepper:
         return np.vstack([first, *(chunk[1:] for chunk in later)])
 
     def _equal_steps(self, size: float, load: Floats, out: Floats) -> None:
-        factor, mesh, terminals = self._factored(float(f"{size:.7g}"))
+        # Like sizes share the first of them. A rounded one would shift the phase of a long ring.
+        factor, mesh, terminals = self._factored(self._sizes.setdefault(f"{size:.7g}", float(size)))
         fixed = factor.lower, factor.border, factor.upper, mesh, terminals, self._damped
         x, rhs = (aligned(factor.slots // LANES + 1).ravel() for _ in range(2))
         run_steps(*fixed, self._state, x, rhs, load, out)
