@@ -28,13 +28,16 @@ from pdn.reduction.convergence import check_order, with_distinct_poles
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.krylov import SMALL
 from pdn.reduction.model import TOO_WIDE, ReducedModel
-from pdn.reduction.modes import Modes, diagonalise
+from pdn.reduction.modes import Projection, diagonalise
 from pdn.transient.march import March
 from pdn.transient.sampling import length_kinds, sampled
 from pdn.transient.search import Search
 
 _ROUNDING = 32  # units in the last place, by which two ways to reach one time may differ
 _PRECISION = 1e-15
+# A model takes a jump through a mode 1e10 times faster than its shift (`modes.py`), which is over
+# within this share of the geometric mean of the shortest edge and the run.
+_JUMP = 1e-7
 _MOST_OUTPUTS = 5000  # as each can add two rows, for its peaks
 _SEARCH_SHARE = 0.1  # of the tolerance
 _SLOWEST_FALL = 0.9  # the most that `r` counts as, since changes that are rounding do not fall
@@ -124,14 +127,12 @@ class _Run:
         system, stop = self._problem.system, self._problem.card.stop
         krylov = Arnoldi(system, self._edge, stop)
         for projection in krylov.rounds():
-            yield self._model(krylov, diagonalise(projection)[0])
+            yield self._model(krylov, projection)
 
         krylov = Arnoldi(system, _OTHER_BAND * self._edge, _OTHER_BAND * stop)
         for projection in krylov.rounds():
             check_order(len(projection.step), system.circuit.states)
-        load = Excitation.of(*self._drive.limits, stop)
-        distinct = with_distinct_poles(projection, *diagonalise(projection), krylov.outputs, load)
-        yield self._model(krylov, distinct.modes)
+        yield self._model(krylov, projection)
 
     def trial_change(self, earlier: ReducedModel, model: ReducedModel) -> float:
         """Return `d_k`, over the start of the run."""
@@ -160,12 +161,16 @@ class _Run:
         error = allowed * factor * (np.maximum(change, peak_change) / allowed).max()
         allowed = np.maximum(allowed, self._problem.allowed_error(values))
         error += (extremes - [values.max(axis=0), -values.min(axis=0)]).max(axis=0).clip(0)
-        error += rounding + np.ptp(values, axis=0) * self._blur / self._edge
+        error += model.error + rounding + np.ptp(values, axis=0) * self._blur / self._edge
         if not (error <= allowed).all():
             return None
         return printed(time, values, rows, np.arange(time.size), error, allowed)
 
-    def _model(self, krylov: Arnoldi, modes: Modes) -> ReducedModel:
+    def _model(self, krylov: Arnoldi, projection: Projection) -> ReducedModel:
+        (modes, vectors), error = diagonalise(projection), 0.0
+        if krylov.complete:
+            load = Excitation.of(*self._drive.limits, self._problem.card.stop)
+            _, modes, _, error = with_distinct_poles(projection, modes, vectors, krylov.outputs, load)
         if not modes.stable:
             raise InputError("the model is unstable")
         self.order, static = krylov.order, self._problem.system.dc_gain(*krylov.dc)
@@ -174,7 +179,7 @@ class _Run:
         static = np.eye(len(shape), ports, -len(modes.shape))
         if len(basis) <= len(shape):  # each output is then a pattern of its own
             basis, shape, static = np.eye(len(basis)), basis @ shape, basis @ static
-        return ReducedModel.of(modes._replace(shape=shape), static, basis, 0.0)
+        return ReducedModel.of(modes._replace(shape=shape), static, basis, error)
 
     def _compared(
         self, earlier: ReducedModel, model: ReducedModel, time: Floats
@@ -201,10 +206,9 @@ class _Run:
         with progress("Searching for peaks", card.stop) as advance:
             envelope = search.envelope(window, advance=advance)
         # An output may jump at a breakpoint, so a peak there is tried on both sides.
-        found = envelope.time.ravel()
-        when = self._snapped(found)
-        after = np.maximum(found, when + _ROUNDING * np.spacing(when))
-        when = np.union1d(when, after[np.isin(when, self._breakpoints)]).clip(*window)
+        when = self._snapped(envelope.time.ravel())
+        jump = max(self._blur, _JUMP * np.sqrt(self._edge * card.stop))
+        when = np.union1d(when, np.intersect1d(when, self._breakpoints) + jump).clip(*window)
         return (envelope.by_phase[0] + _SEARCH_SHARE) * allowed, when
 
     def _snapped(self, time: Floats) -> Floats:
