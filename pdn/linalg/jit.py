@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import caching, codegen, compiler, event, types
+from numba.core import caching, codegen, compiler, event
+from numba.core.types.misc import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -87,7 +88,7 @@ def _for_any_constant(dispatcher: Any) -> Any:
     template = dispatcher.get_call_template
 
     def without_constants(arguments: Any, keywords: Any) -> Any:
-        return template(tuple(map(types.unliteral, arguments)), keywords)
+        return template(tuple(map(unliteral, arguments)), keywords)
 
     dispatcher.get_call_template = without_constants
     return dispatcher

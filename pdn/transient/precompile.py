@@ -59,8 +59,8 @@ def _second_process() -> "subprocess.Popen[bytes] | None":
 
 
 def _smallest_march() -> March:
-    one = np.ones((1, 1))
-    model = ReducedModel(np.array([-1 + 1j]), one + 0j, one + 0j, one, one, 0.0)
+    real, imaginary = np.ones((1, 1)), np.full((1, 1), 1j)
+    model = ReducedModel(np.array([-1 + 1j]), imaginary, imaginary, real, real, 0.0)
     return March(model, Drive.direct(Load.from_points([0, 1], [0, 1])))
 
 

@@ -237,8 +237,8 @@ class EdgeTable:
         decay = _without_subnormals(decay.view(float).astype(precision))
         paired = np.result_type(precision, np.complex64)
         basis = model.basis.T.astype(precision)
-        at_outputs = (rows.astype(precision) @ basis for rows in (self._shape, model.static.T))
-        return _without_subnormals(by_port), decay.view(paired), *at_outputs
+        shape, static = (rows.astype(precision) @ basis for rows in (self._shape, model.static.T))
+        return _without_subnormals(by_port), decay.view(paired), shape, static
 
 
 def _without_subnormals(values: Array) -> Array:
