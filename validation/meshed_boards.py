@@ -79,7 +79,7 @@ def on_converged_meshes(given: pdn.Board, load: Load) -> np.ndarray:
 def droop_with_real_bumps(board: pdn.Board, amperes: dict[str, np.ndarray]) -> float:
     """Return the worst DC droop of a square die on round contacts, extrapolated from two grids."""
     bumps = board.die.bumps
-    pitch = bumps.pitch * np.sqrt(2 / bumps.share)
+    pitch = bumps.pitch * np.sqrt(2 / bumps.site_share)
     cells = max(round(CELLS_A_CONTACT * pitch / bumps.diameter), CELLS_A_PITCH)
     coarse, fine = (_on_contacts(board, amperes, count) for count in (cells, 2 * cells))
     return fine + (fine - coarse) / 3
@@ -89,7 +89,7 @@ def _on_contacts(board: pdn.Board, amperes: dict[str, np.ndarray], cells_a_pitch
     """Solve by finite differences, with each link that meets a contact shortened to its rim."""
     die = board.die
     heating = 1 + 3.93e-3 * (die.temperature - 20)
-    pitch, side = die.bumps.pitch * np.sqrt(2 / die.bumps.share), die.width
+    pitch, side = die.bumps.pitch * np.sqrt(2 / die.bumps.site_share), die.width
     across = round(side / pitch)
     lines = np.linspace(0, side, across * cells_a_pitch + 1)
     own, offset = np.divmod((lines[1:] + lines[:-1]) / 2, pitch)

@@ -37,6 +37,7 @@ _SIGNED = re.compile(r"ix?\(.*|.*#branch|(ch|channel|c) ?\d", re.I)  # by a sour
 _ONE_GPU = re.compile(r"(gpu|card|device)[ _]?\d", re.I)
 _UNIX_TIME = 1e9  # s; a time beyond this counts from 1970
 _SLOW = 1e-5  # s; power sampled no faster than this is telemetry
+_CAPTURE_ROWS, _PROBE_VOLTS = 100, 10.0  # the least that a scope saves, and the most a probe gives
 _TELEMETRY = "slow telemetry averages over kernels, so the real steps are larger than these"
 
 
@@ -124,6 +125,12 @@ def table_samples(table: Table, reading: Reading) -> Samples:
         raise InputError(
             f"{table.path}: column {name!r} is never positive, so the die would only give current "
             "back; set recording.scale to -1 to reverse it, or to 1 to keep it"
+        )
+    is_bare = not (name or table.units[columns[0]]) and reading.scale is None
+    if is_bare and time[0] < 0 and time.size >= _CAPTURE_ROWS and abs(values).max() <= _PROBE_VOLTS:
+        raise InputError(
+            f"{table.path}: has no header and starts before time zero, like an oscilloscope's"
+            " volts; set recording.scale to the probe's amperes per volt, or to 1 for amperes"
         )
     notes += _reversal(values)
     return Samples(time, values, channels, "W" if unit == "W" else "A", telemetry, tuple(notes))

@@ -73,7 +73,7 @@ class Control:
     input_voltage: float  # V
     max_duty: float
     heading_limit: float  # V, either way: the current limit on that scale, or infinite
-    current_limit: float  # A, of all phases, either way; or infinite
+    current_limit: float  # A, of all phases, either way; or infinite if none is stated
     switching: Switching
 
     def correction_port(self, unknowns: int) -> Floats:

@@ -110,7 +110,7 @@ def _die_sheet(placed: Placed, levels: dict[str, Placed], x: Floats, y: Floats) 
         np.array(hot_sheet(die)),
         leak,
         min(densities),
-        die.decap_esr * die.width * die.height,
+        (die.decap_esr or 0.0) * die.width * die.height,
         tuple(box._replace(x=box.x - outline.x, y=box.y - outline.y) for box in keep_outs(placed)),
         supply_pitch(die.bumps) if die.bumps else 0.0,
         map_pieces(die),

@@ -140,7 +140,7 @@ def extract(
     )
     touchstone = check_output(path.with_suffix(f".s{len(labels)}p"), inputs)
     listed = [port.model_dump(exclude_defaults=True) for port in ports]
-    table["extracted"] = {top: {"file": touchstone.name, "ports": listed}}
+    table["extracted"] = {top: {"file": touchstone.name, "ports": listed, "resistance_rise": 0}}
     write_touchstone(touchstone, SWEEP, levels.scattering(ports), "S", REFERENCE, labels)
     found = table["extracted"][top] | {"file": touchstone.resolve()}
     saved = Board.open(table | {"extracted": {top: found}})

@@ -142,7 +142,7 @@ def _for_rail(placed: Placed, rail: str, is_own: bool, blocks: Sequence[Block]) 
     if isinstance(table, GridRail) and not is_own:
         if not table.sheet_resistance:
             raise InputError(f"{placed.key}.rails.{rail}.sheet_resistance: missing; add this key")
-        update |= {"layers": (), "decap": 0.0, "decap_esr": 0.0}
+        update |= {"layers": (), "decap": 0.0, "decap_esr": None}
     elif not is_own:
         update["pairs"] = 1
     update |= {key: value for key, value in table if value is not None and key != "bumps"}
@@ -160,7 +160,7 @@ def _for_rail(placed: Placed, rail: str, is_own: bool, blocks: Sequence[Block]) 
     keep_outs += table.bumps.keep_outs
     update["bumps"] = level.bumps.model_copy(update={"share": share, "keep_outs": keep_outs})
     own = level.model_copy(update=update)
-    sites = BumpSites(share / 2, placed.boxes((*keep_outs, *own.holes)))
+    sites = BumpSites((share or 1.0) / 2, placed.boxes((*keep_outs, *own.holes)))
     return replace(placed, level=own, sites=(sites,))
 
 

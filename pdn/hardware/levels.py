@@ -84,7 +84,7 @@ class Bumps(Spec):
     resistance: Ohms
     inductance: Henries
     diameter: Size | None = None  # of its contact with the metal; estimated unless given
-    share: Annotated[Fraction, Field(gt=0)] = 1.0  # of the sites, for this rail and its return
+    share: Annotated[Fraction, Field(gt=0)] | None = None  # of the sites, for it and its return
     keep_outs: Regions = ()
     max_current: Annotated[Amperes, Field(gt=0)] | None = None  # of one, as a phase's mean
 
@@ -101,6 +101,11 @@ class Bumps(Spec):
         if not self.resistance:
             raise InputError("resistance is zero; give the resistance of one bump")
         return self
+
+    @property
+    def site_share(self) -> float:
+        """The `share` that the circuit has: every site, unless stated."""
+        return self.share or 1.0
 
 
 class Vias(Spec):
@@ -255,7 +260,7 @@ class Silicon(Layer, Level):
 
     layers: tuple[Layer, ...] = ()
     decap: Density = 0.0
-    decap_esr: Ohms = 0.0  # of all of it in parallel
+    decap_esr: Ohms | None = None  # of all of it in parallel
     rails: dict[RailName, GridRail] = Field(default_factory=dict)
     ground: GridGround | None = None
 

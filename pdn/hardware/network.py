@@ -48,6 +48,10 @@ class PartRecord:
         The part as one branch, where its branches in parallel would not give that.
     max_current : float or None
         The electromigration limit of one bump or via, in amperes.
+    takes_every_site : bool
+        Whether `count` is that of an array that states no `share`.
+    leakage : float
+        Amperes that it draws at the rail voltage, which the circuit does not.
     """
 
     label: Label
@@ -57,6 +61,8 @@ class PartRecord:
     count: Floats | None = None
     lumped: Lumped | None = None
     max_current: float | None = None
+    takes_every_site: bool = False
+    leakage: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pdn.base.arrays import Floats, Ints
 from pdn.base.errors import InputError, suggest
-from pdn.base.spec import FilePath, Spec, needs_unit, reads, writes
+from pdn.base.spec import FilePath, Fraction, Spec, needs_unit, reads, writes
 from pdn.base.text import read_once
 from pdn.formats.pads import Pad, Side, read_header, read_pad_table
 from pdn.hardware.geometry import SLACK
@@ -61,6 +61,8 @@ class PinnedModel(Spec):
     supply_pins: Patterns = ()
     return_pins: Patterns = ()
     open_pins: Patterns = ()
+    # How much more resistance its metal has in service than in the file; estimated unless given.
+    resistance_rise: Fraction | None = None
 
     def read_pads(
         self,

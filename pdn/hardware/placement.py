@@ -49,7 +49,7 @@ class Placed:
         """Where one net's bumps are: by default, half of the share that the level states."""
         if self.sites or not (bumps := self.level.bumps):
             return self.sites
-        return (BumpSites(bumps.share / 2, self.boxes(bumps.keep_outs)),)
+        return (BumpSites(bumps.site_share / 2, self.boxes(bumps.keep_outs)),)
 
     @property
     def cutouts(self) -> dict[str, tuple[Region, ...]]:

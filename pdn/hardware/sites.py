@@ -18,7 +18,7 @@ from pdn.hardware.levels import Region
 from pdn.hardware.misfit import Misfit
 from pdn.hardware.network import Lumped, Network, PartRecord
 from pdn.hardware.parts.bumps import Landing, stamp_bumps
-from pdn.hardware.parts.subcircuit import embed_network, leak_notes, stamp_network
+from pdn.hardware.parts.subcircuit import embed_network, stamp_network, steady_leak
 from pdn.hardware.spec import BoardSpec
 
 if TYPE_CHECKING:
@@ -43,17 +43,18 @@ class Sites:
         """Add each network's branches, and join its ports to the supply and the levels."""
         stack, contact, records = graph.stack, np.full(2, np.inf), []
         for name, spec in self._board.extracted.items():
-            label, ties = _label(graph, name), self._ties[name]
+            label, ties, leakage = _label(graph, name), self._ties[name], 0.0
             if spec.is_subcircuit:
                 embedded = embed_network(spec, spec.every_port(self._outlines), ties)
                 nodes = np.array(self._ports(name))
                 branches = stamp_network(self._builder, label, embedded, nodes)
                 contact = np.minimum(contact, [CONTACT, 0.0])
-                graph.notes += leak_notes(label.key, embedded, graph.voltage)
+                leakage = steady_leak(label.key, embedded, graph.voltage, graph.notes)
             else:
                 branches, own_contact = self._stamp_fit(name, label)
                 contact = np.minimum(contact, own_contact)
-            records.append(PartRecord(label, tuple(tie.to for tie in live(ties)), branches))
+            terminals = tuple(tie.to for tie in live(ties))
+            records.append(PartRecord(label, terminals, branches, leakage=leakage))
         owners = {tie: name for name, ties in reversed(self._ties.items()) for tie in ties}
         landed = {level for level in self.carried if stack.levels[level].level.bumps}
         for tie, node in self._nodes.items():
@@ -137,7 +138,7 @@ class Sites:
             if isinstance(die := placed.level, Die):
                 farads = die.decap * die.width * die.height
                 farads = placed.layout.capacitance if placed.layout else farads
-                total += 1 / Chain(die.decap_esr, 0.0, farads).impedance(frequency)
+                total += 1 / Chain(die.decap_esr or 0.0, 0.0, farads).impedance(frequency)
         for bank in (bank for bank in board.bank.values() if LOAD in bank.ports):
             one = bank.model(voltage=board.rail.voltage)
             total += bank.count / len(bank.ports) / one.impedance(frequency)

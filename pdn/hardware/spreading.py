@@ -29,7 +29,7 @@ def pair_impedance(level: Plane | Silicon, beneath: Plane | Silicon | None) -> t
     """Return the ohms and henries of one supply bump and its return, with spreading and vias."""
     assert level.bumps
     sheets = hot_sheet(level), hot_sheet(beneath) if beneath else None
-    pair = bump_impedance(level, *sheets, np.array([level.bumps.share / 2]), sides=2)[:, 0]
+    pair = bump_impedance(level, *sheets, np.array([level.bumps.site_share / 2]), sides=2)[:, 0]
     if level.vias:
         pair += 2 * via_impedance(level) / vias_per_bump(level)
     resistance, inductance = pair.tolist()
@@ -85,7 +85,7 @@ def vias_per_bump(level: Plane | Silicon) -> float:
 def supply_pitch(bumps: Bumps) -> float:
     """Return the side, in metres, of the square that one supply bump serves."""
     assert bumps.pitch
-    return bumps.pitch * math.sqrt(2 / bumps.share)
+    return bumps.pitch * math.sqrt(2 / bumps.site_share)
 
 
 def hot_sheet(level: Plane | Silicon) -> Sheet:

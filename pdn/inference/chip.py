@@ -47,6 +47,7 @@ def chip_load(chip: Chip, voltage: float, duration: float | None) -> tuple[Load,
         load = replace(load, runs=np.array(runs, dtype=RUN))
     notes = _jump_notes(chip, stop)
     if loops and not duration:
+        load = replace(load, loops_on=True)
         notes += (
             f"the model's waveforms loop for {format_quantity(load.duration, 's')}, and then hold;"
             " workload.duration changes that",

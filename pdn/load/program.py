@@ -106,6 +106,7 @@ class Load(Displayed):
     seed: int = 0
     may_pause: bool = False  # modelled or profiled, so any gap between its kernels can stretch
     averaged: bool = False  # telemetry, whose readings hide the peaks between them
+    loops_on: bool = False  # the start of waveforms that repeat for ever
     # What stays the same on a rail of another voltage: these currents, or the power that they draw.
     basis: Basis = "current"
 

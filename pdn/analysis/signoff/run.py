@@ -178,7 +178,7 @@ def _solve_rails(
             started.append((pending, _maps(pending.solution, pending.paused), loop))
         for cache, (pending, maps, loop) in zip(caches, started, strict=True):
             supply = supplies.result()[cache.network.rail]
-            assessment, refined = replace(pending.assessment(), supply=supply), None
+            assessment, refined = pending.assessment(supply), None
             if refine:
                 assessment, refined = _checked_on_finer_mesh(assessment, board, cache, load, engine)
             rails.append(_Solved(assessment, *maps, loop.result(), refined))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -28,12 +29,14 @@ class Assessment:
 
     solution: Solution
     paused: Paused | None
-    supply: tuple[BudgetItem, ...]
+    supply: tuple[BudgetItem, ...]  # every item after the pause
     replay_error: float = 0.0  # V, from the full mesh around the worst moments
     mesh_error: float = 0.0  # V
     further: tuple["Assessment", ...] = ()  # the board's other rails
     clock: ClockFigures = NO_CLOCK  # of the load as played
     bumps: tuple[CurrentLimit, ...] = ()  # this rail's arrays that have a limit
+    remarks: tuple[str, ...] = ()  # on the budget's items
+    unproven: tuple[str, ...] = ()  # why this rail cannot pass, whatever its margins
 
     @property
     def current_limits(self) -> list[CurrentLimit]:
@@ -127,11 +130,11 @@ class Assessment:
     @property
     def notes(self) -> tuple[str, ...]:
         averaged = (AVERAGED,) if self.solution.problem.drive.load.averaged else ()
-        notes = (note for own in self.rails for note in own.solution.problem.notes)
-        return *dict.fromkeys(notes), *averaged
+        each = (own.solution.problem.notes + own.remarks + own.unproven for own in self.rails)
+        return *dict.fromkeys(chain(*each)), *averaged
 
     def _verdict(self, error: float) -> Verdict:
         verdict = judge(self.margins[0], self.margins[1], error)
-        if verdict == "pass" and self.solution.problem.drive.load.averaged:
+        if verdict == "pass" and (self.unproven or self.solution.problem.drive.load.averaged):
             return "inconclusive"
         return verdict

@@ -1,9 +1,9 @@
 """The voltage budget: everything that counts against a rail's limits, item by item.
 
-    margin = limit - (workload + pause + set point tolerance + ripple + reserve)
+    margin = limit - (workload + pause + set point tolerance + ripple + reserve + bad ends)
 
 on the droop side and on the overshoot side. The first item counts from the limits' reference, and
-may be negative. The others only ever add.
+may be negative. The others only ever add. `bad_ends.py` has the last ones.
 """
 
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from pdn.base.arrays import Floats
 from pdn.base.units import millivolts
 from pdn.hardware.board import Board
 
-WORKLOAD, PAUSE = "workload", "pause"
+WORKLOAD, PAUSE, TOLERANCE, RIPPLE = "workload", "pause", "set point tolerance", "ripple"
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ def supply_items_by_rail(board: Board) -> dict[str, tuple[BudgetItem, ...]]:
     for own in board.supplies:
         set_point_error = own.regulator.tolerance * own.set_point if own.regulator else 0.0
         items = (
-            BudgetItem("set point tolerance", set_point_error, set_point_error),
-            BudgetItem("ripple", *ripples[own.name]),
+            BudgetItem(TOLERANCE, set_point_error, set_point_error),
+            BudgetItem(RIPPLE, *ripples[own.name]),
             BudgetItem("reserve", own.limits.reserve, own.limits.reserve),
         )
         found[own.name] = tuple(item for item in items if item.droop or item.overshoot)

@@ -12,19 +12,35 @@ from typing import Any
 
 from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.solving.assessment import Assessment
+from pdn.analysis.solving.bad_ends import (
+    Rise,
+    board_omissions,
+    omitted_rises,
+    with_omissions,
+    with_response,
+)
 from pdn.analysis.solving.budget import BudgetItem, supply_items_by_rail
 from pdn.analysis.solving.bump_currents import CurrentLimit
 from pdn.analysis.solving.crowding import CrowdingMeshes, crowding_meshes, judge_bumps
-from pdn.analysis.solving.mesh_error import OtherMeshes, mesh_error, other_meshes, solve_other
+from pdn.analysis.solving.mesh_error import (
+    OtherMeshes,
+    OtherSolutions,
+    mesh_error,
+    other_meshes,
+    solve_other,
+    solve_roughly,
+)
 from pdn.analysis.solving.pause import SHORTEST_PAUSE, Paused, heaviest_kernels, worst_pauses
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.rails import reduce_together
 from pdn.analysis.solving.response import plant_for
 from pdn.analysis.solving.solution import Solution
+from pdn.analysis.solving.unproven import Unproven
 from pdn.base.background import Background, SameCore
 from pdn.circuit.system import System
 from pdn.hardware.board import Board
 from pdn.hardware.network import Network
+from pdn.hardware.omissions import Omissions
 from pdn.load.drive import Drive
 from pdn.load.program import Load
 from pdn.reduction.excitation import Excitation, LoadLimits, excitation
@@ -49,16 +65,19 @@ class Pending:
 
     solution: Solution
     paused: Paused | None
-    _supply: tuple[BudgetItem, ...]
+    _unproven: Unproven
     _replay_error: Future[float]
     _mesh_errors: list[Future[float]]
+    _rises: list[Future[list[Rise]]]
     _bumps: Future[tuple[CurrentLimit, ...]]
 
-    def assessment(self) -> Assessment:
-        """Wait for the errors."""
+    def assessment(self, supply: tuple[BudgetItem, ...]) -> Assessment:
+        """Wait for the errors. `supply` has the items of the budget that hold under any load."""
         replay, bumps = self._replay_error.result(), self._bumps.result()
-        replayed = Assessment(self.solution, self.paused, self._supply, replay, bumps=bumps)
-        return replayed.with_mesh_error(max(error.result() for error in self._mesh_errors))
+        found = Assessment(self.solution, self.paused, supply, replay, bumps=bumps)
+        found = found.with_mesh_error(max(error.result() for error in self._mesh_errors))
+        found = with_omissions(with_response(found), [own.result() for own in self._rises])
+        return replace(found, unproven=self._unproven.reasons(found))
 
 
 @dataclass(eq=False)
@@ -77,6 +96,7 @@ class ModelCache:
     plants: dict[Any, tuple[LoadLimits, Plant]] = field(default_factory=dict)  # likewise
     further: tuple["ModelCache", ...] = ()  # of the board's other rails, which share these models
     crowding: CrowdingMeshes | None = None  # for the mesh error of bumps that have a limit
+    omitted: Omissions | None = None  # for the budget's item
 
     @classmethod
     def of(
@@ -109,7 +129,10 @@ class ModelCache:
         )
         first.further = tuple(further)
         crowding = crowding_meshes(board, first.network) if mesh_error else {}
+        half = next((own.half for own in others.values()), None)
+        omitted = board_omissions(board, first.network, half) if mesh_error else {}
         for cache in first, *further:
+            cache.omitted = omitted.get(cache.network.rail)
             cache.crowding = crowding.get(cache.network.rail)
         return first
 
@@ -140,7 +163,7 @@ class ModelCache:
         )
 
     def budgeted(self, load: Load) -> Assessment:
-        """Find the whole budget, but neither the replay's error nor the mesh's."""
+        """Find the budget without its bad ends, and neither the replay's error nor the mesh's."""
         solution = self.solve(load)
         further = tuple(cache.budgeted(load) for cache in self.further)
         paused = self._paused(load, solution)
@@ -148,7 +171,7 @@ class ModelCache:
 
     def judge(self, load: Load, replay: bool = False) -> Assessment:
         """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
-        own = self.start(load, SameCore(), replay).assessment()
+        own = self.start(load, SameCore(), replay).assessment(self.supply)
         return replace(own, further=tuple(cache.judge(load, replay) for cache in self.further))
 
     def start(
@@ -165,10 +188,18 @@ class ModelCache:
 
         `on_solved` is given the load as played, before the pauses are solved.
         """
+        roughly = self.tolerance, background.check, self._reduction, self._plant
 
-        def on_other_mesh(load: Load) -> Any:
-            models = self._reduction, self._plant
-            return solve_other(self.others, load, self.tolerance, background.check, *models)
+        def on_other_mesh(load: Load) -> OtherSolutions | None:
+            return solve_other(self.others, load, *roughly)
+
+        def at_bad_end(load: Load, other: Future[OtherSolutions | None]) -> list[Rise]:
+            if not self.omitted:
+                return []
+            given = solved.half if (solved := other.result()) else None
+            return omitted_rises(
+                self.omitted, load, given, lambda end, own: solve_roughly(end, own, *roughly)
+            )
 
         self.expect([load])
         other = background.start(on_other_mesh, load)
@@ -176,6 +207,7 @@ class ModelCache:
         apart = load.skew or load.variation
         if self.others and apart and load.may_pause and not self.network.response:
             background.start(self._linear, Problem.of(self.network, load.nominal()))
+        rises = [background.start(at_bad_end, load, other)]
         solution = self.solve(load, engine, bins, advance)
         on_solved(solution)
         bumps = background.start(judge_bumps, solution, load, self.crowding)
@@ -184,8 +216,11 @@ class ModelCache:
         errors = [background.start(lambda: estimate(solution, load, other.result()))]
         if paused := self._paused(load, solution):
             events = paused.solution, paused.load
-            errors.append(background.start(lambda: estimate(*events, on_other_mesh(events[1]))))
-        return Pending(solution, paused, self.supply, replayed, errors, bumps)
+            in_pauses = background.start(on_other_mesh, paused.load)
+            errors.append(background.start(lambda: estimate(*events, in_pauses.result())))
+            rises.append(background.start(at_bad_end, paused.load, in_pauses))
+        unproven = Unproven.of(solution, load, self.solve)
+        return Pending(solution, paused, unproven, replayed, errors, rises, bumps)
 
     def _linear(self, problem: Problem) -> Reduction:
         if problem.network.response:
@@ -204,6 +239,8 @@ class ModelCache:
         if not self.network.rails:
             return self._reduce(system, drive, tolerance)
         networks = [self.network, *(self.others[:2] if self.others else ())]
+        if omitted := self.omitted:
+            networks += omitted.given, omitted.network, omitted.with_esr
         network = next(own for own in networks if own and own.circuit is system.circuit)
         shared = reduce_together(network, system, drive, tolerance, self._reduce)
         return shared or reduce_for(system, drive, tolerance)

@@ -7,6 +7,9 @@ least the largest shortfall of charge over the board's whole capacitance:
 
 A load that ends over the limit is held there, so its shortfall has no bound. A sinking current is
 the same with the signs reversed.
+
+A buck that states no limit is solved without one. It cannot pass a load that would feel the least
+limit that such phases have.
 """
 
 import numpy as np
@@ -24,6 +27,8 @@ from pdn.load.outline import total
 from pdn.load.program import Load
 
 _ROUNDING = 1e-9  # a load of exactly the limit is not over it
+_LEAST_PHASE_LIMIT = 30.0  # A; an estimate, as core regulators run at 30 to 50 A a phase
+_UNFELT = 1e-4  # V, the solver's usual tolerance
 _FIX = "add phases, raise regulator.current_limit, or lower the load"
 
 
@@ -51,6 +56,28 @@ def check_overload(problem: Problem) -> None:
             f" than the capacitors can carry: by {format_quantity(time, 's')} the rail has moved"
             f" more than {format_quantity(allowed, 'V')}; {_FIX}"
         )
+
+
+def unstated_limit(network: Network, load: Load) -> str:
+    """Say why a buck with no `current_limit` may not carry this load; nothing if any would."""
+    if not (loop := network.regulator) or np.isfinite(loop.current_limit):
+        return ""
+    problem = Problem.of(network, load)
+    drive, drawn = problem.drive, problem.drawn
+    limit = loop.switching.phases * _LEAST_PHASE_LIMIT * (1 + _ROUNDING)
+    low, high, _ = drive.limits
+    if max(high @ drawn, -low @ drawn) <= limit:
+        return ""
+    held = np.array([drive.load.initial[drive.channel], final_currents(drive)]) @ drawn
+    on_rail, charge = scaled(load, problem.drawn_by_channel), _UNFELT * _capacitance(network)
+    if abs(held).max() <= limit and _exhausted_at(on_rail, limit, charge) is None:
+        return ""
+    whose = f" of rail {network.rail}" if network.rails else ""
+    return (
+        f"the regulator{whose} states no current_limit, and the load needs more than the"
+        f" {limit:.5g} A that its phases surely give, at an estimated {_LEAST_PHASE_LIMIT:g} A"
+        " each; it cannot pass until you state the limit of one phase"
+    )
 
 
 def _check_held_current(network: Network, amperes: float, verb: str) -> None:

@@ -117,6 +117,12 @@ class Solution:
         volts, wide = self._doubt(self._smooth_error + other_error)
         return max(volts - self._own_doubt[0], 0.0), wide.spanning(self.clock)
 
+    def with_threshold(self, shift: float) -> Floats:
+        """Return what `reached` gains, in volts, if a clock's threshold is `shift` volts higher."""
+        assert isinstance(self.engine, RespondingEngine)
+        line = None if self.from_limits is self.envelope else _load_line(self.problem)
+        return self.engine.shifted(self.from_limits, shift, line)[0]
+
     @property
     def _smooth_error(self) -> float:
         return max(self.envelope.error, self.from_limits.error) + self.problem.error

@@ -6,6 +6,7 @@ The branch starts at its own cell's node, and meets the level beneath by linear 
 Where the return is a net, each side has branches of its own. Vias are a second film, in series.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +90,7 @@ def stamp_bumps(
     count, top = (sites.ravel() * share)[used], nodes[used]
     grid = np.meshgrid(x - placed.outline.x, y - placed.outline.y)
     positions, records = np.column_stack([axis.ravel()[used] for axis in grid]), []
-    terminals = placed.name, net
+    terminals, unstated = (placed.name, net), bool(bumps.pitch and not bumps.share)
     if level.vias:
         name = f"{placed.name} {'vias' if isinstance(level, Plane) else 'TSVs'}"
         label = graph.own_label(name, Role.VIAS, placed.name, f"{key}.vias")
@@ -103,7 +104,7 @@ def stamp_bumps(
     impedance = bump_impedance(level, *sheets, share[used], graph.sides) / count
     branches = graph.add_conductor(label, top, beneath, *impedance)
     own = PartRecord(label, terminals, branches, positions, count, max_current=bumps.max_current)
-    return [*records, own]
+    return [replace(record, takes_every_site=unstated) for record in (*records, own)]
 
 
 def _stamp_pads(

@@ -150,7 +150,7 @@ def _as_return(placed: Placed, mirrored: list[BumpSites]) -> Placed:
     sites = tuple(
         BumpSites(share, boxes + placed.boxes(own.keep_outs)) for share, boxes in mirrored
     )
-    values = own.model_dump(include={"resistance", "inductance"}, exclude_none=True)
+    values = own.model_dump(include={"share", "resistance", "inductance"}, exclude_none=True)
     bumps = level.bumps.model_copy(update=values)
     return replace(placed, level=level.model_copy(update={"bumps": bumps}), sites=sites)
 

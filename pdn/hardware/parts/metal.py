@@ -69,7 +69,7 @@ def _stamp_decap(graph: Graph, placed: Placed, level: Silicon, mesh: Mesh) -> Pa
     label = graph.own_label(f"{placed.name} decap", Role.CAPACITORS, placed.name, placed.key)
     decap = _die_decap(level, mesh) if isinstance(level, Die) else level.decap * mesh.area
     nodes, decap = mesh.nodes[decap > 0], decap[decap > 0]
-    esr = level.decap_esr * decap.sum() / decap
+    esr = (level.decap_esr or 0.0) * decap.sum() / decap
     branches = graph.builder.add_branches(label, nodes, GROUND, esr, capacitance=decap)
     return PartRecord(label, (placed.name, RETURN), branches, mesh.positions(nodes))
 

@@ -94,12 +94,13 @@ def stamp_network(builder: CircuitBuilder, label: Label, embedded: Embedded, tie
     return copy_branches(builder, label, circuit, nodes, np.ones(circuit.part.size, dtype=bool))
 
 
-def leak_notes(key: str, embedded: Embedded, voltage: float) -> list[str]:
-    """Tell of the steady current in resistors across the rail, which is no part of the load."""
-    amperes = voltage * embedded.leakage().sum() if embedded.conducts else 0.0
+def steady_leak(key: str, embedded: Embedded, voltage: float, notes: list[str]) -> float:
+    """Return the amperes in resistors across the rail, and note that they are in no load."""
+    amperes = voltage * float(embedded.leakage().sum()) if embedded.conducts else 0.0
     if abs(amperes) < _SMALL_LEAK:
-        return []
-    return [
-        f"{key}: resistors across the rail would draw {format_quantity(amperes, 'A')}, which is"
-        " left out; add it to the workload if it is real"
-    ]
+        return 0.0
+    notes.append(
+        f"{key}: resistors across the rail would draw {format_quantity(amperes, 'A')}, which only"
+        " a sign-off's budget counts"
+    )
+    return max(amperes, 0.0)

@@ -23,7 +23,7 @@ SMALL |= {"rail.max_droop": 0.5, "rail.max_overshoot": 0.5}
 
 def bare_die(max_current=None, **die):
     """A die on one ideal node, so that an even load gives every bump the same current."""
-    bumps = {"pitch": PITCH, "resistance": BUMP_OHMS, "inductance": 5e-11}
+    bumps = {"pitch": PITCH, "resistance": BUMP_OHMS, "inductance": 5e-11, "share": 1.0}
     level = {"width": SIDE, "height": SIDE, "mesh": 16, "sheet_resistance": 0.02, "decap": 0.02}
     level |= {"temperature": 20, "bumps": bumps | {"max_current": max_current}} | die
     stage = {"name": "feed", "series": {"resistance": 1e-4}}

@@ -190,6 +190,7 @@ def test_a_board_whose_regulator_meets_a_limit_is_refined():
     buck = {"phases": 2, "inductance": "200 nH", "resistance": "1 mOhm", "input_voltage": "12 V"}
     changes = PATCH | {f"regulator.{key}": value for key, value in buck.items()}
     changes |= {"regulator.bandwidth": "100 kHz", "bank.mlcc.count": 100}
+    changes |= {"regulator.current_limit": 100}
     load = [0, 1e-7, 2e-5], [120, 5, 5]
     loose = pdn.signoff(stack(changes | WIDE), load)
     assert any("duty or current limit" in note for note in loose.notes)

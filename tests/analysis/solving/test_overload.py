@@ -96,3 +96,13 @@ def test_a_loop_is_held_to_its_switching_frequency_however_it_is_given():
     stand_in = {"load_line": "50 uOhm", "bandwidth": "1 MHz", "switching_frequency": "1 MHz"}
     with pytest.raises(UnstableError, match="no buck can hold"):
         pdn.signoff(LADDER | {"regulator": stand_in}, step(400, 420))
+
+
+def test_a_buck_with_no_limit_cannot_pass_what_the_weakest_phases_would_feel():
+    unlimited = LADDER | {"regulator": BUCK | {"bandwidth": "100 kHz"}}  # 12 x 30 A
+    for load in step(300, 361), ([0, 2e-7, 1e-5, 1.02e-5], [300, 400, 400, 300]):
+        run = pdn.signoff(unlimited, load)
+        assert run.verdict == "inconclusive" and "states no current_limit" in run.notes[-1]
+        assert pdn.signoff(LADDER, load).verdict == "pass"
+    for load in step(300, 360), ([0, 1e-9, 2e-9], [300, 500, 300]):
+        assert pdn.signoff(unlimited, load).verdict == "pass"

@@ -77,7 +77,7 @@ def test_limits_match_a_nonlinear_integrator_within_the_stated_error(load):
     time, amperes = Problem.of(pdn.Board.open(LADDER).network(), load).drive.points()
     at = np.union1d(np.linspace(0, time[-1], 3000), time)
     exact = integrated(time, amperes[:, 0], at)
-    assert "at a duty or current limit" in run.notes[-1]
+    assert "at a duty or current limit" in run.notes[0]
     assert run.error <= 1e-4
     assert abs(run.solver.volts(at)[:, 0] - exact).max() <= run.error
     assert (run.droop, run.overshoot) == pytest.approx((exact.max(), -exact.min()), abs=run.error)
