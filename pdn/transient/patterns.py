@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdn.base.arrays import Floats, Ints
+from pdn.base.arrays import Floats, Ints, batches
 from pdn.load.drive import Drive
 from pdn.reduction.model import ReducedModel
 from pdn.transient._slack import RANK_STEP, EnvelopeTree
@@ -22,14 +22,17 @@ _SPLIT_WEIGHTS = 0.3 ** np.arange(4)  # the first patterns, each a third as larg
 def aligned(model: ReducedModel, drive: Drive) -> ReducedModel:
     """Turn the basis so that the first few patterns carry nearly all of this load's response."""
     ramp = float(np.median(drive.load.ramp))
-    size = np.linalg.norm(model.basis, axis=0) + 1e-100
+    size = np.sqrt(np.einsum("np,np->p", model.basis, model.basis)) + 1e-100
     response = _ramp_response(model, ramp) * size[:, None]
     covariance = (response @ _load_covariance(drive, ramp) @ response.swapaxes(1, 2)).sum(axis=0)
     Q = np.linalg.eigh(covariance)[1][:, ::-1]
     Q = np.pad(Q, ((0, 0), (0, -len(Q) % RANK_STEP)))
     into = Q.T * size
     return replace(
-        model, basis=model.basis / size @ Q, shape=into @ model.shape, static=into @ model.static
+        model,
+        basis=model.basis @ (Q / size[:, None]),
+        shape=into @ model.shape,
+        static=into @ model.static,
     )
 
 
@@ -68,12 +71,14 @@ def patches(basis: Floats) -> Ints:
     return rows
 
 
-def envelope_tree(rows: Floats, phases: int) -> EnvelopeTree:
-    """Build the boxes over rows of the basis, (patches, rows in a patch, rank)."""
-    count, size, rank = rows.shape
+def envelope_tree(whole: Floats, rows: Ints, phases: int) -> EnvelopeTree:
+    """Build the boxes over the `patches` of a basis."""
+    (count, size), rank = rows.shape, whole.shape[1]
     per_block = min(count, _FAN_OUT)
     blocks, each = count // per_block, (phases, 2)
-    basis = np.ascontiguousarray(rows.transpose(0, 2, 1))
+    basis = np.empty((count, rank, size))
+    for own in batches(count, rank * size):
+        basis[own] = whole[rows[own]].transpose(0, 2, 1)
     low, high = (
         np.ascontiguousarray(ends.reshape(blocks, per_block, rank).transpose(0, 2, 1))
         for ends in (basis.min(axis=2), basis.max(axis=2))

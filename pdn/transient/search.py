@@ -56,7 +56,7 @@ class Search:
         rows = patches(model.basis)
         self._place = np.empty(len(model.basis), dtype=np.int64)  # of each output in the tree
         self._place[rows.ravel()] = np.arange(rows.size)
-        self.tree = envelope_tree(model.basis[rows], len(march.drive.load.phases))
+        self.tree = envelope_tree(model.basis, rows, len(march.drive.load.phases))
         self.scan = _scan_arrays(model, march)
         self.references = _no_references(model, march, self.scan.mode_weight)
         self._set_tolerance(tolerance)
@@ -237,7 +237,7 @@ def _scan_arrays(model: ReducedModel, march: March) -> Scan:
         shape=np.ascontiguousarray(shape.T),
         inverse_pole=split(1 / model.poles),
         mode_weight=_mode_weight(model.basis, shape),
-        pattern_weight=abs(model.basis).max(axis=0),
+        pattern_weight=np.maximum(model.basis.max(axis=0), -model.basis.min(axis=0)),
         rank_used=np.array([RANK_STEP]),
         decay=split(np.exp(exponent)),
         bow=np.where(bow < swing, bow, 0),
