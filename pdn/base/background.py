@@ -25,7 +25,7 @@ class Background:
 
 
 class SameCore(Background):
-    """Runs each job at once, for a caller that is already one of several side by side."""
+    """Runs each job at once, for a caller that has no core or no memory to spare."""
 
     def start(self, job: Callable[..., T], *arguments: Any) -> Future[T]:
         done: Future[T] = Future()
@@ -34,9 +34,9 @@ class SameCore(Background):
 
 
 @contextmanager
-def second_core() -> Iterator[Background]:
+def second_core(wanted: bool = True) -> Iterator[Background]:
     """Our matrices are small, so two jobs side by side beat BLAS threads within one."""
-    background = Background()
+    background = Background() if wanted else SameCore()
     try:
         with threadpool_limits(1, "blas"):
             yield background

@@ -14,6 +14,7 @@ from stat import S_ISREG
 from typing import TypeAlias
 
 from pdn.base.errors import InputError
+from pdn.base.progress import stage
 
 Suffixes: TypeAlias = tuple[str, ...]  # the first is the format of a name that has no suffix
 Output: TypeAlias = tuple[str | Path | None, Suffixes]  # None if that output is not wanted
@@ -86,7 +87,8 @@ def replacing(path: str | Path, suffixes: Suffixes = ()) -> Iterator[Path]:
         output_suffix(path, suffixes)
     scratch = target.with_name(f".{target.name[-48:]}.{os.getpid()}.part")
     try:
-        yield scratch
+        with stage("Writing the output"):
+            yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
         scratch.replace(target)

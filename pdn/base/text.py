@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import hashlib
+import io
 import lzma
 import zlib
 from collections.abc import Callable, Hashable, Iterator
@@ -14,6 +15,7 @@ from typing import Any, TypeVar, cast
 from pdn.base.errors import InputError
 
 MAX_FILE_BYTES = 2**30
+_PIECE_BYTES = 2**22
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # the strictest first
 
@@ -60,15 +62,19 @@ def _digest(path: Path) -> bytes:
 def read_bytes(path: Path) -> bytes:
     """Return a file's content, unpacked if its name ends in .gz, .bz2 or .xz."""
     _READ.get([]).append(path)
+    content = io.BytesIO()
     try:
         too_large = path.stat().st_size > MAX_FILE_BYTES
         with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
-            content: bytes = b"" if too_large else stream.read(MAX_FILE_BYTES + 1)
+            # In pieces, as one read would reserve the whole limit's worth of address space.
+            while not too_large and (piece := stream.read(_PIECE_BYTES)):
+                content.write(piece)
+                too_large = content.tell() > MAX_FILE_BYTES
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         raise unreadable(path, error) from error
-    if too_large or len(content) > MAX_FILE_BYTES:
+    if too_large:
         raise InputError(f"{path}: over the limit of 1 GiB unpacked; cut it to the part you need")
-    return content
+    return content.getvalue()
 
 
 def unreadable(path: Path, error: Exception) -> InputError:

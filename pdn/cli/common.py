@@ -13,6 +13,7 @@ import pdn
 from pdn.base.errors import InputError
 from pdn.base.files import HTML, check_output, output_suffix, picture_format
 from pdn.base.keys import split_setting
+from pdn.base.progress import end_progress
 from pdn.base.text import printable
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -124,6 +125,7 @@ def show(result: Result, args: Namespace) -> None:
 
 def write(text: str) -> None:
     """Print now, while a closed pipe or a full disk can still decide the exit code."""
+    end_progress()
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a Windows pipe has no omega
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)

@@ -1,11 +1,11 @@
 """Shows what a library warns of, or logs, as one plain note on standard error."""
 
 import logging
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pdn.base.progress import note
 from pdn.base.text import printable
 
 
@@ -24,7 +24,7 @@ class _Notes(logging.Handler):
         text = " ".join(str(message).split())
         if text not in self._shown:
             self._shown.add(text)
-            print(f"note: a library reports: {printable(text)}", file=sys.stderr)
+            note(f"note: a library reports: {printable(text)}")
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from pdn.base.errors import InputError, UnstableError
+from pdn.base.memory import OUT_OF_MEMORY, ran_out
 from pdn.base.version import __version__
 from pdn.cli.startup import defer_numpy_extras
 
@@ -59,10 +60,11 @@ def main(argv: Sequence[str]) -> int:
         # Intermixed, so that an optional WORKLOAD may follow an option.
         chosen = parser.get_default("run")
         args = parser.parse_intermixed_args(argv[1:]) if chosen else parser.parse_args(argv)
+        from pdn.base.progress import stage
         from pdn.cli.common import run_command
         from pdn.cli.library_notes import library_notes
 
-        with library_notes():
+        with library_notes(), stage(f"Running pdn {argv[0]}"):
             return run_command(args, argv)
     except InputError as error:
         from pdn.base.text import printable
@@ -79,7 +81,10 @@ def main(argv: Sequence[str]) -> int:
         return INTERRUPTED
     except BrokenPipeError:  # the reader, such as head, has seen enough
         return BROKEN_PIPE
-    except Exception:
+    except Exception as error:
+        if ran_out(error):
+            print(f"error: {OUT_OF_MEMORY}", file=sys.stderr)
+            return BAD_INPUT
         traceback.print_exc()
         print("internal fault: this is a bug in pdn, and no verdict was reached", file=sys.stderr)
         return INTERNAL_FAULT

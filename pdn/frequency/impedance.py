@@ -12,9 +12,11 @@ import numpy as np
 
 from pdn.base.arrays import Array, Complexes, Floats, Ints
 from pdn.base.errors import InputError
+from pdn.base.progress import stage
 from pdn.circuit.system import OutputGroup, System
 from pdn.reduction.convergence import MAX_ORDER
 from pdn.reduction.krylov import Krylov
+from pdn.reduction.memory import require_room
 from pdn.reduction.modes import Modes, check_stable, diagonalise, quality
 
 TOLERANCE = 3e-4  # of each impedance
@@ -26,6 +28,7 @@ _AROUND_A_POLE = np.array([-2, -0.7, 0, 0.7, 2])  # in half widths of its peak
 _ZOOMS, _ZOOM_POINTS = 8, 17  # each narrows a peak's bracket eight times, to 6e-8 of it in all
 _NEAR_A_POLE = 3  # half widths, within which it can be what makes a peak
 _SHIFT_QUANTILES = np.linspace(0.9, 0.1, 5)  # of the change over frequency, where shifts are put
+_ORDER_FOR_A_PORT = 20  # about the least that a mesh needs
 _VALUES_AT_ONCE = 2**20  # frequencies times modes, to keep a temporary small
 
 
@@ -43,10 +46,12 @@ class ImpedanceModel(NamedTuple):
     resistance: Floats  # Ohm, (ports, ports), at DC
 
     @classmethod
+    @stage("Reducing the circuit")
     def of(cls, system: System, lowest: float, highest: float) -> "ImpedanceModel":
         """Match the circuit between two frequencies, in Hz. The system's outputs are not used."""
         ports = OutputGroup("ports", "V", system.B.shape[1])
         at_ports = System.of_unknowns(system.circuit, system.B, system.B.T, (ports,))
+        require_room(at_ports, _ORDER_FOR_A_PORT * ports.rows)
         krylov = Krylov(at_ports, 1 / (2 * np.pi * highest), 1 / lowest)
         resistance, previous = at_ports.dc_gain(*krylov.dc), None
         for projection in krylov.rounds():

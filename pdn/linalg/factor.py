@@ -18,6 +18,7 @@ from scipy import sparse
 
 from pdn.base.arrays import Array, Floats, Ints, Sparse
 from pdn.base.errors import InputError
+from pdn.base.progress import stage
 from pdn.circuit.branches import Circuit
 from pdn.linalg._cholesky import QUEUE, SCRATCH, Incidence, factorise, list_rows
 from pdn.linalg.ordering import elimination_order
@@ -52,6 +53,7 @@ class Factor:
     columns: Slots  # of the unknowns
 
     @classmethod
+    @stage("Factorising")
     def of(cls, circuit: Circuit, admittance: Floats) -> "Factor":
         """Factor `circuit.nodal_matrix(admittance)`.
 
@@ -144,6 +146,11 @@ class _Pattern:
 
 
 _PATTERNS: WeakKeyDictionary[Circuit, _Pattern | None] = WeakKeyDictionary()
+
+
+def factor_bytes(circuit: Circuit) -> float:
+    """Estimate one factorisation with its branches' values. A planar mesh fills as `n log n`."""
+    return float(32 * circuit.unknowns * np.log2(circuit.unknowns + 1) + 32 * circuit.states)
 
 
 def storing(circuit: Circuit) -> Ints:

@@ -24,10 +24,11 @@ from pdn.reduction.combinations import admit_strongest, at_worst_signs
 from pdn.reduction.edge_sum import edge_sum
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.krylov import Krylov
+from pdn.reduction.memory import require_room
 from pdn.reduction.modes import Modes, Projection, check_stable, diagonalise
 
 MAX_ORDER = 4000
-MAX_BASIS_VALUES = 1_200_000_000  # the order times the states of the circuit; 16 bytes each
+MAX_BASIS_VALUES = 1_200_000_000  # the order times the states of the circuit
 _COMBINED_GROWTH, _COMBINED_SAFETY = 1.35, 1.25
 _HALF_BAND = 1.8  # a quarter of a decade: shifts lie on a grid of half decades
 _SHIFT_QUANTILES = np.linspace(0.1, 0.9, 5)  # of the error over frequency, where shifts are put
@@ -79,6 +80,7 @@ def converge(
         if krylov.combined:
             admit_strongest(krylov, load)
         check_order(krylov.order, krylov.circuit.states)
+        require_room(krylov.system, int(krylov.growth * krylov.order), held=krylov.order)
         previous = modes
     raise AssertionError("the last round is complete")
 

@@ -77,7 +77,7 @@ class Krylov:
 
         self.shifts, shift = self._first_shifts(fastest, slowest, self._own_rate(in_controller))
         self.projected = BackwardEuler(circuit, _on_grid(shift))
-        cache = lru_cache(_CACHED_UNKNOWNS // (circuit.unknowns + 1))
+        cache = lru_cache(cached_factors(circuit))
         self._factored = cache(partial(BackwardEuler, circuit))
 
         self.basis = Basis(circuit.states)
@@ -250,6 +250,11 @@ class Krylov:
                 self._stepped_gram[new], self._stepped_gram[:, new] = gram, gram.T
         rate, passive = self.projected.rate, self.circuit.passive
         return Projection(rate, self._step, identity, self._static, passive)
+
+
+def cached_factors(circuit: Circuit) -> int:
+    """Return how many shifts keep their factorisation, besides the one that is projected."""
+    return _CACHED_UNKNOWNS // (circuit.unknowns + 1)
 
 
 def _controller_states(circuit: Circuit) -> Bools:

@@ -17,7 +17,7 @@ Every output is held to the same number. For a system whose groups have differen
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ import numpy as np
 from pdn.base.arrays import Complexes, Floats, batches
 from pdn.base.background import second_core
 from pdn.base.errors import InputError
+from pdn.base.progress import stage
 from pdn.circuit.system import System
 from pdn.linalg.backward_euler import BackwardEuler
 from pdn.linalg.solves import CircuitState
@@ -37,6 +38,7 @@ from pdn.reduction.convergence import check_order, converge, sample_rows
 from pdn.reduction.edge_sum import edge_sum
 from pdn.reduction.excitation import Excitation, excitation
 from pdn.reduction.krylov import FEW_PORTS, SMALL, Krylov
+from pdn.reduction.memory import require_room, usual_order
 from pdn.reduction.model import TOO_WIDE, ReducedModel
 from pdn.reduction.modes import Modes
 from pdn.reduction.ramps import real_rows
@@ -77,6 +79,10 @@ class Reduction:
     sensed: ReducedModel  # its outputs are the system's sensed rows, and it has no error figure
     lifting: Lifting
 
+    def without_basis(self) -> "Reduction":
+        """Let go of the Krylov basis, which is most of the memory. Only `lifting` needs it."""
+        return replace(self, lifting=replace(self.lifting, basis=Basis(0)))
+
 
 Reducer: TypeAlias = Callable[[System, Drive, float], Reduction]
 
@@ -86,6 +92,7 @@ def reduce_for(system: System, drive: Drive, tolerance: float) -> Reduction:
     return reduce(system, excitation(drive), tolerance)
 
 
+@stage("Reducing the circuit")
 def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
     """Reduce a system to `tolerance` volts, for every load in a family.
 
@@ -94,6 +101,7 @@ def reduce(system: System, load: Excitation, tolerance: float) -> Reduction:
     Reduction
         Its error is above `tolerance` only if rounding kept the model from converging.
     """
+    require_room(system, usual_order(system, load))
     ports = load.amplitude.size
     if ports <= FEW_PORTS:
         return _reduce(system, load, tolerance, lambda: None)

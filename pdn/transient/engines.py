@@ -12,10 +12,12 @@ from pdn.base.errors import InputError
 from pdn.circuit.system import System
 from pdn.load.drive import Drive
 from pdn.reduction.convergence import MAX_ORDER
+from pdn.reduction.excitation import excitation
+from pdn.reduction.memory import reduction_bytes, usual_order
 from pdn.reduction.reduce import Reducer, reduce_for
 from pdn.transient.protocol import Engine
 from pdn.transient.reduced_engine import ReducedEngine
-from pdn.transient.stepping_engine import MAX_TIME_STEPS, SteppingEngine
+from pdn.transient.stepping_engine import MAX_TIME_STEPS, SteppingEngine, stepping_bytes
 
 _RING_OUT_STEPS = 2000
 _MOST_STEPS_PER_BREAKPOINT = 300  # as steps grow once an edge has rung out
@@ -52,6 +54,13 @@ def start_engine(
     if name == "reduced":
         return ReducedEngine(system, drive, tolerance, reducer)
     raise InputError(f"engine: unknown {name!r}; use auto, reduced or stepper")
+
+
+def engine_bytes(system: System, drive: Drive, name: str = "auto") -> float:
+    """Estimate the peak memory of the engine that `start_engine` would return."""
+    if (_quicker(system, drive) if name == "auto" else name) == "stepper":
+        return stepping_bytes(system)
+    return reduction_bytes(system, usual_order(system, excitation(drive)))
 
 
 def _quicker(system: System, drive: Drive) -> str:

@@ -22,8 +22,10 @@ import numpy as np
 from pdn.base.arrays import Floats
 from pdn.base.background import Background, second_core
 from pdn.base.errors import InputError
+from pdn.base.memory import require_memory
 from pdn.circuit.system import System
 from pdn.linalg.backward_euler import BackwardEuler
+from pdn.linalg.factor import factor_bytes
 from pdn.linalg.solves import CircuitState, operating_point
 from pdn.load.drive import Drive
 from pdn.reduction.excitation import LEAST_HORIZON
@@ -31,7 +33,7 @@ from pdn.transient.envelope import Envelope
 from pdn.transient.parabolas import Parabolas
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.step_doubling import Doubling, halved, step_factor
-from pdn.transient.stepper import Stepper, solution_after, time_grid
+from pdn.transient.stepper import STEP_SIZES, Stepper, solution_after, time_grid
 
 MAX_TIME_STEPS = 20_000_000
 MAX_RING_OUT = 200_000  # time steps after the load
@@ -47,6 +49,7 @@ _RETRIES = 3  # of one stretch, before its error is put down to earlier ones
 _MOST_GROWTH = 2**0.25  # of the step after a breakpoint, from one stretch to the next
 _SLIVER = 1 / 1024  # of a step: one this short crosses the jump at a breakpoint
 _CHECKPOINTS = 32  # states kept over a load, from which any window can be solved again
+_WORKING_ROWS = 12 * _STRETCH  # of outputs: both runs over a stretch, and their parabolas
 _BY_TIME = attrgetter("time")
 
 
@@ -78,6 +81,9 @@ class SteppingEngine:
         # Steps grow as the circuit settles, so nearly all of the hold is free.
         self.system, self.drive, self.tolerance = system, drive.held(LEAST_HORIZON), tolerance
         _check_steps(2 * drive.breakpoints)
+        require_memory(
+            stepping_bytes(system), "the stepper", "use a coarser mesh or fewer channels"
+        )
         normalised, self._scale = system.without_sensed().normalised()
 
         self._load_ends = drive.held(0.0).duration
@@ -285,6 +291,16 @@ class SteppingEngine:
         after = np.searchsorted(points, time).clip(1, points.size - 1)
         share = ((time - points[after - 1]) / (points[after] - points[after - 1]))[:, None]
         return np.asarray(amperes[after - 1] + share * (amperes[after] - amperes[after - 1]))
+
+
+def stepping_bytes(system: System) -> float:
+    """Estimate the engine's peak memory, from its largest arrays."""
+    circuit, ports = system.circuit, system.B.shape[1]
+    checkpoints = _CHECKPOINTS * 2 * 2 * circuit.states  # two runs, each with room for an L and a C
+    dc = ports * (circuit.states + circuit.unknowns + 2 * system.outputs)
+    values = checkpoints + dc + _WORKING_ROWS * system.outputs
+    factors = 2 * (STEP_SIZES + 1)  # as `stepped` has its own
+    return float(8 * values + factors * factor_bytes(circuit))
 
 
 def _snapped(values: Floats, grid: Floats, near: float) -> Floats:

@@ -10,6 +10,7 @@ from pdn.analysis.common.options import chosen_rail
 from pdn.analysis.common.provenance import provenance
 from pdn.base.errors import InputError
 from pdn.base.files import PICTURE, Output, check_outputs
+from pdn.base.progress import stage
 from pdn.base.spec import split_settings
 from pdn.base.text import files_read
 from pdn.hardware.board import Board
@@ -77,6 +78,7 @@ class Design(Supply):
         return found
 
 
+@stage("Building the board")
 def open_supply(
     board: Board | str | Path, settings: Settings | None, several_rails: bool = False
 ) -> Supply:
@@ -93,6 +95,7 @@ def open_supply(
     return Supply(board, built, network, (*read, *board.files()))
 
 
+@stage("Reading the inputs")
 def open_design(
     board: Board | str | Path, workload: Any, settings: Settings | None, several_rails: bool = False
 ) -> Design:

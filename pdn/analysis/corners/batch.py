@@ -17,6 +17,7 @@ from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.base.errors import InputError, UnstableError
 from pdn.base.files import check_output, replacing
+from pdn.base.memory import OUT_OF_MEMORY
 from pdn.base.version import __version__
 from pdn.load.program import Load
 
@@ -96,6 +97,8 @@ class Batch:
 def failure(error: BaseException) -> Outcome:
     if isinstance(error, UnstableError):
         return Outcome(verdict="fail", problem=f"unstable: {error}")
+    if isinstance(error, MemoryError):
+        return Outcome(verdict="error", problem=OUT_OF_MEMORY)
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return Outcome(verdict="error", problem=f"{kind}{error}")
 

@@ -17,6 +17,7 @@ from pdn.analysis.solving.bump_currents import CurrentLimit, solved_gains
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.solution import Solution
 from pdn.base.arrays import Floats
+from pdn.base.progress import stage
 from pdn.circuit.labels import Role
 from pdn.hardware.network import Network
 from pdn.hardware.placement import Placed
@@ -35,6 +36,7 @@ _STILL = 1e-7  # V: a swing this small is rounding
 _NO_HEAT = 1e-12  # of the largest loss; less is rounding too
 
 
+@stage("Finding bump currents and losses")
 def find_currents(
     solution: Solution, stack: Sequence[Placed], advance: Progress = silent
 ) -> Currents:

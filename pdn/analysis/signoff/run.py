@@ -20,6 +20,7 @@ from pdn.analysis.signoff.heating import (
     lockstep_currents,
     with_limits,
 )
+from pdn.analysis.signoff.memory import require_signoff_memory
 from pdn.analysis.signoff.pause import EVENTS as PAUSE_EVENTS
 from pdn.analysis.signoff.pause import Pause, pause_event
 from pdn.analysis.signoff.record import DieMaps, Phase
@@ -35,18 +36,22 @@ from pdn.analysis.solving.refinement import finer, refinement_notes
 from pdn.analysis.solving.regulation import Margins, loop_margins
 from pdn.analysis.solving.solution import Solution
 from pdn.analysis.solving.static import static_drop
+from pdn.base.arrays import Array
 from pdn.base.background import second_core
 from pdn.base.errors import InputError, UnstableError
 from pdn.base.files import HDF5
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.hardware.board import Board
 from pdn.hardware.network import Network, naming_rail
 from pdn.load.program import Load
+from pdn.reduction.basis import storage_type
 from pdn.transient.envelope import DROOP, OVERSHOOT
 
 MAX_BIN_VALUES = 2**27
+_MOST_SIDE_BY_SIDE = 2**17  # unknowns; with more, the side jobs take memory in turn
 
 
+@stage("Signing off")
 def signoff(
     board: Board | str | Path,
     workload: Any,
@@ -110,6 +115,7 @@ def signoff(
         raise InputError(f"bins: is {bins}; on this mesh, give from 1 to {most:,}")
 
     built, network = design.built, design.network
+    require_signoff_memory(network, load, engine, bins, refine)
     while True:
         cache = ModelCache.of(built, tolerance, network, any_skew=False, supply=False)
         rails, currents = _solve_rails(cache, built, load, engine, bins, refine)
@@ -150,7 +156,8 @@ def _solve_rails(
 ) -> tuple[list[_Solved], Currents]:
     """Solve each rail in turn, while the second core works out the errors of those before it."""
     caches, started, rails = (first, *first.further), [], []
-    with second_core() as background, progress("Solving", len(caches) * load.duration) as advance:
+    core = second_core(first.network.circuit.unknowns <= _MOST_SIDE_BY_SIDE)
+    with core as background, progress("Solving", len(caches) * load.duration) as advance:
         supplies = background.start(supply_items_by_rail, board)
         currents: list[Future[Currents]] = []
         if has_many_clusters(first.network, load):
@@ -182,7 +189,8 @@ def _solve_rails(
             if refine:
                 assessment, refined = _checked_on_finer_mesh(assessment, board, cache, load, engine)
             rails.append(_Solved(assessment, *maps, loop.result(), refined))
-        return rails, currents[0].result()
+        with stage("Finding bump currents and losses"):
+            return rails, currents[0].result()
 
 
 def _loop_margins(board: Board, rail: Network) -> Margins | None:
@@ -242,6 +250,7 @@ def _result(
     )
 
 
+@stage("Solving a mesh twice as fine")
 def _checked_on_finer_mesh(
     assessment: Assessment, board: Board, cache: ModelCache, load: Load, engine: str
 ) -> tuple[Assessment, float]:
@@ -256,6 +265,7 @@ def _checked_on_finer_mesh(
     return replace(assessment, mesh_error=discretisation), change
 
 
+@stage("Mapping the worst moments")
 def _maps(
     solution: Solution, paused: Paused | None
 ) -> tuple[tuple[Phase, ...], dict[str, Pause], dict[str, DieMaps]]:
@@ -281,8 +291,11 @@ def _maps(
 
     times = event_times(engine, solution.envelope)
     every = np.unique(np.concatenate(list(times.values())))
-    frames = engine.volts(every) - network.offset
+    frames: Array = engine.volts(every)
+    frames -= network.offset
+    frames = frames.astype(storage_type(network.circuit.states), copy=False)
     events = {name: (time, frames[np.searchsorted(every, time)]) for name, time in times.items()}
+    del frames
     pauses = {}
     for name, side in PAUSE_EVENTS.items():
         if paused:

@@ -24,6 +24,7 @@ from pdn.analysis.solving.hot_spots import between_bumps, hidden_volts
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.response import PlantMaker, plant_for, reusing
 from pdn.analysis.solving.solution import Solution
+from pdn.base.progress import stage
 from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
 from pdn.hardware.die_sheet import DieSheet, die_sheets
@@ -81,6 +82,7 @@ def halved(mesh: int) -> int:
     return round(mesh / 2)
 
 
+@stage("Building meshes for the mesh error")
 def other_meshes(board: Board) -> dict[str, OtherMeshes]:
     """Build the board on other meshes, for each rail; none if no mesh stands for a sheet."""
     resolved, graded = resolving(board.compensated())
@@ -113,6 +115,7 @@ def solve_roughly(
     )
 
 
+@stage("Estimating the mesh error")
 def solve_other(
     meshes: OtherMeshes | None,
     load: Load,

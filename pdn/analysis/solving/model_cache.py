@@ -37,6 +37,7 @@ from pdn.analysis.solving.response import plant_for
 from pdn.analysis.solving.solution import Solution
 from pdn.analysis.solving.unproven import Unproven
 from pdn.base.background import Background, SameCore
+from pdn.base.progress import stage
 from pdn.circuit.system import System
 from pdn.hardware.board import Board
 from pdn.hardware.network import Network
@@ -71,6 +72,7 @@ class Pending:
     _rises: list[Future[list[Rise]]]
     _bumps: Future[tuple[CurrentLimit, ...]]
 
+    @stage("Checking the solver and mesh errors")
     def assessment(self, supply: tuple[BudgetItem, ...]) -> Assessment:
         """Wait for the errors. `supply` has the items of the budget that hold under any load."""
         replay, bumps = self._replay_error.result(), self._bumps.result()
@@ -227,6 +229,7 @@ class ModelCache:
             return self._plant(problem, self.tolerance, limited=False).ideal()
         return self._reduction(problem.system, problem.drive, MODEL_SHARE * self.tolerance)
 
+    @stage("Searching pauses")
     def _paused(self, load: Load, played: Solution) -> Paused | None:
         if not (load.may_pause and heaviest_kernels(load)):
             return None
@@ -269,5 +272,9 @@ class ModelCache:
             bounds = self.expect([load]).bounds[load.channels]
             at_ports = bounds.at_ports(drive.channel)
             limits = excitation(drive, at_ports) if together else Excitation.of(*at_ports)
-            self.models[key] = bounds, reduce(system, limits, tolerance)
+            reduction = reduce(system, limits, tolerance)
+            judged = self.network, self.others and self.others.resolved
+            if not any(own and own.circuit is system.circuit for own in judged):
+                reduction = reduction.without_basis()  # nothing is replayed on the other meshes
+            self.models[key] = bounds, reduction
         return self.models[key][1]

@@ -16,6 +16,7 @@ from pdn.analysis.solving.hot_spots import between_bumps, drawn_load, hidden_vol
 from pdn.analysis.solving.mesh_error import halved, resolving, solve_roughly
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.solution import Solution
+from pdn.base.progress import stage
 from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
 from pdn.hardware.die_sheet import die_sheets
@@ -42,6 +43,7 @@ def judge_refining(
         board = better
 
 
+@stage("Choosing finer meshes")
 def finer(
     given: Board, board: Board, assessment: Assessment, most_die_nodes: int = MAX_NODES
 ) -> Board | None:

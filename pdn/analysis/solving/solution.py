@@ -18,6 +18,7 @@ from pdn.analysis.solving.response import (
 )
 from pdn.analysis.solving.worst import Worst
 from pdn.base.arrays import Floats
+from pdn.base.progress import stage
 from pdn.load.drive import Drive
 from pdn.load.integrals import phase_durations, phase_means
 from pdn.reduction.model import ReducedModel
@@ -175,6 +176,7 @@ class Solution:
         moment = self.problem.drive.load.moment(time)
         return Worst(float(self.extremes[side]), die.name, x, y, die.block_at(x, y), time, *moment)
 
+    @stage("Replaying the worst moments on the mesh")
     def replayed(self) -> float:
         """Return how far the full mesh is from the engine around the worst droop and overshoot."""
         times = (self.envelope.peak(side).time for side in (DROOP, OVERSHOOT))
