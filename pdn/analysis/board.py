@@ -13,6 +13,7 @@ from pdn.analysis.signoff.describe import loop_sentence
 from pdn.analysis.solving.regulation import loop_margins
 from pdn.analysis.solving.ripple import rail_ripples
 from pdn.base.display import Section, noted
+from pdn.base.progress import stage
 from pdn.base.units import format_quantity
 from pdn.hardware.board import Board
 from pdn.hardware.network import Network, naming_rail
@@ -199,6 +200,7 @@ class BoardTotals(Tabulated):
         )
 
 
+@stage("Adding up the board")
 def board(
     board: Board | str | Path,
     *,

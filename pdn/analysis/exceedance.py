@@ -6,8 +6,10 @@ from pdn.analysis.signoff.counting import Thresholds
 from pdn.analysis.signoff.exceedance import Statistics
 from pdn.analysis.signoff.result import Signoff
 from pdn.base.files import PICTURE, check_outputs
+from pdn.base.progress import stage
 
 
+@stage("Counting")
 def exceedance(
     run: Signoff | str | Path,
     above: Thresholds = (),

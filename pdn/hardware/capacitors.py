@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from pdn.base.errors import InputError
+from pdn.base.progress import stage
 from pdn.base.spec import Farads, FilePath, Fraction, Henries, Ohms, Spec, reads
 from pdn.base.units import format_quantity
 from pdn.hardware.fitted.chain import Chain
@@ -163,6 +164,7 @@ def _estimate_note(file: Path, conditions: Conditions, estimates: dict[str, floa
     )
 
 
+@stage("Fitting the part")
 def part(
     source: str | Path, name: str | None = None, fixture: Literal["series", "shunt"] | None = None
 ) -> "Part":

@@ -13,6 +13,7 @@ from pdn.base.arrays import Complexes, Floats
 from pdn.base.display import Displayed, Section
 from pdn.base.errors import InputError
 from pdn.base.files import check_output, replacing
+from pdn.base.progress import stage
 from pdn.base.spec import split_settings
 from pdn.base.text import files_read
 from pdn.circuit.branches import GROUND, Circuit, CircuitBuilder, Taps
@@ -78,6 +79,7 @@ class Saved(Displayed):
         return [f"Wrote {self.touchstone}, and {self.board}, a board that uses it."]
 
 
+@stage("Extracting")
 def extract(
     board: Board | str | Path,
     output: str | Path,

@@ -12,6 +12,7 @@ from pdn.base.arrays import Floats
 from pdn.base.display import Displayed, Section
 from pdn.base.errors import InputError
 from pdn.base.files import TOML, replacing
+from pdn.base.progress import stage
 from pdn.base.spec import locate, split_settings
 from pdn.base.units import format_quantity
 from pdn.formats.timings import FIGURES, Measurement, read_timings
@@ -118,6 +119,7 @@ class Calibration(Displayed):
         ]
 
 
+@stage("Calibrating")
 def calibrate(
     accelerator: Accelerator | str | Path,
     measurements: str | Path | Iterable[str | Path | Measurement],

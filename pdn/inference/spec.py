@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from pdn.base.progress import stage
 from pdn.base.spec import split_settings
 from pdn.formats.waveforms import Reading, array_samples
 from pdn.inference.build import build, steady_token
@@ -99,6 +100,7 @@ class Workload(WorkloadSettings):
         return self.waveform().plot(ax)
 
 
+@stage("Building the workload")
 def workload(
     workload: Any, *, settings: Mapping[str, Any] | None = None, voltage: float | None = None
 ) -> Waveform:

@@ -15,6 +15,7 @@ from pdn.analysis.signoff.result import Signoff
 from pdn.base.display import Displayed, Section, as_html
 from pdn.base.errors import InputError
 from pdn.base.files import HTML, check_outputs, replacing
+from pdn.base.progress import stage
 from pdn.base.text import printable
 from pdn.base.units import format_quantity, millivolts
 from pdn.base.version import __version__
@@ -62,6 +63,7 @@ class Report(Displayed):
         return [f"Wrote {self.path} ({format_quantity(self.size, 'B')})"]
 
 
+@stage("Making the report")
 def report(*results: Any, output: str | Path | None = None) -> Report:
     """Write a page for a design review, which works offline and prints.
 

@@ -10,8 +10,10 @@ from pdn.analysis.compare.change import Change
 from pdn.analysis.signoff.result import Signoff
 from pdn.base.errors import InputError
 from pdn.base.files import PICTURE, check_outputs
+from pdn.base.progress import stage
 
 
+@stage("Comparing")
 def compare(
     run: Signoff | str | Path,
     other: Signoff | str | Path,

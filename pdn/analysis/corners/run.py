@@ -25,7 +25,7 @@ from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.refinement import judge_refining, refinement_notes
 from pdn.base.errors import InputError
 from pdn.base.files import HDF5, PICTURE, TABLE, check_outputs
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.base.spec import split_settings
 from pdn.base.text import files_read
 from pdn.base.version import __version__
@@ -40,6 +40,7 @@ _WAVEFORMS_KEPT = 64  # built loads; more than most matrices have, and a bound o
 _LOST = Outcome(verdict="error", problem="its worker or scheduler was lost; run again to resume")
 
 
+@stage("Signing off corners")
 def corners(
     board: Board | str | Path,
     workload: Any,

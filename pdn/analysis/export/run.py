@@ -25,7 +25,7 @@ from pdn.base.arrays import Floats
 from pdn.base.display import Displayed, Section, noted
 from pdn.base.errors import InputError
 from pdn.base.files import DECK, replacing
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.base.units import format_quantity, to_si
 from pdn.base.version import __version__
 from pdn.formats.spice.writer import SUPPLY, TAPS_NOTE, CardWriter, analysis_cards, comment
@@ -112,6 +112,7 @@ def export(
 ) -> ExportedSupply: ...
 
 
+@stage("Exporting")
 def export(
     board: Board | str | Path,
     workload: Any,

@@ -27,7 +27,7 @@ from pdn.analysis.solving.refinement import finer
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError, suggest
 from pdn.base.files import HDF5, PICTURE, TABLE, TOML, check_outputs, replacing
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.base.text import files_read
 from pdn.base.units import format_quantity
 from pdn.hardware.board import Board
@@ -37,6 +37,7 @@ _COSTLY_ERROR = 0.02  # of the limit: a mesh error above this is worth a note
 _USUAL_WORK = 10  # real solves, for the progress bar
 
 
+@stage("Looking for a fix")
 def fix(
     board: Board | str | Path,
     workload: Any,

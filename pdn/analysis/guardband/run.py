@@ -34,7 +34,7 @@ from pdn.analysis.solving.model_cache import ModelCache
 from pdn.base.background import Background, second_core
 from pdn.base.errors import InputError, UnstableError
 from pdn.base.files import HDF5, TABLE
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.base.units import millivolts, to_si
 from pdn.hardware.board import Board
 
@@ -46,6 +46,7 @@ _USUAL_WORK = 8  # real solves, for the progress bar
 _ESTIMATE_WORK = 0.1  # of a real solve
 
 
+@stage("Finding the guard band")
 def guardband(
     board: Board | str | Path,
     workload: Any,

@@ -19,6 +19,7 @@ from pdn.analysis.solving.problem import Problem
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError
 from pdn.base.files import HDF5, TABLE
+from pdn.base.progress import stage
 from pdn.circuit.system import System
 from pdn.frequency.impedance import TOLERANCE, ImpedanceModel, mismatch
 from pdn.hardware.board import Board
@@ -30,6 +31,7 @@ MAX_PORTS = 32
 MAX_VALUES = 2**24  # frequencies by pairs of ports: 270 MB of impedances
 
 
+@stage("Finding the impedance")
 def impedance(
     board: Board | str | Path,
     *,

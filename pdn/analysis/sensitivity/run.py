@@ -17,7 +17,7 @@ from pdn.analysis.solving.refinement import judge_refining, refinement_notes
 from pdn.analysis.solving.threshold import least_safe, slowest_edge
 from pdn.base.background import second_core
 from pdn.base.files import HDF5, TABLE
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.hardware.board import Board
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
@@ -26,6 +26,7 @@ _FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan of e
 _OTHER_SOLVES = 4  # for the progress bar: about what the verdict and that scan take
 
 
+@stage("Ranking the keys")
 def sensitivity(
     board: Board | str | Path,
     workload: Any,

@@ -170,7 +170,9 @@ class _Run:
         (modes, vectors), error = diagonalise(projection), 0.0
         if krylov.complete:
             load = Excitation.of(*self._drive.limits, self._problem.card.stop)
-            _, modes, _, error = with_distinct_poles(projection, modes, vectors, krylov.outputs, load)
+            _, modes, _, error = with_distinct_poles(
+                projection, modes, vectors, krylov.outputs, load
+            )
         if not modes.stable:
             raise InputError("the model is unstable")
         self.order, static = krylov.order, self._problem.system.dc_gain(*krylov.dc)

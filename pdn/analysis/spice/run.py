@@ -14,7 +14,7 @@ from pdn.base.arrays import Bools, Floats, Ints, Sparse
 from pdn.base.background import second_core
 from pdn.base.errors import InputError
 from pdn.base.files import HDF5, TABLE, check_outputs
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.circuit.assembly import Assembly, assemble, assemble_dc
 from pdn.circuit.branches import GROUND, Circuit
 from pdn.circuit.elements import Elements
@@ -38,6 +38,7 @@ _REFINED = 1e-10  # of the largest voltage
 _MAX_REFINEMENTS = 30
 
 
+@stage("Running the netlist")
 def spice(
     deck: str | Path,
     *,
@@ -175,7 +176,7 @@ class _Run:
         system, _ = self._assembled(drive != 0, self._ends.ravel(), short_times=False)
         injected = system.B @ drive
         values = np.zeros((frequencies.size, len(self._names)), dtype=complex)
-        with progress("Frequencies", frequencies.size) as advance:
+        with progress("Frequencies", frequencies.size, even=True) as advance:
             for row, frequency in enumerate(frequencies if injected.size else []):
                 values[row] = system.read(phasors(system.circuit, frequency, injected), _NO_STATES)
                 advance(1)

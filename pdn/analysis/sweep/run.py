@@ -30,7 +30,7 @@ from pdn.base.arrays import Floats
 from pdn.base.background import Background, second_core
 from pdn.base.errors import InputError
 from pdn.base.files import HDF5, TABLE
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.base.units import format_quantity
 from pdn.hardware.board import Board
 from pdn.inference.spec import Workload
@@ -42,6 +42,7 @@ MAP_POINTS, MAP_ROWS = 60, 7  # so that a map costs about as much as two sweeps
 DEPTH = 0.5  # an estimate, for a workload that has no bursts of its own
 
 
+@stage("Running the sweep")
 def sweep(
     board: Board | str | Path,
     workload: Any = None,

@@ -23,7 +23,7 @@ from pdn.analysis.worst_case.result import Figures, WorstCase
 from pdn.base.arrays import Floats
 from pdn.base.background import second_core
 from pdn.base.files import HDF5, TABLE
-from pdn.base.progress import progress
+from pdn.base.progress import progress, stage
 from pdn.frequency.periodic import Periodic
 from pdn.frequency.worst_case import PortLimits, WorstLoad, worst_load
 from pdn.hardware.board import Board
@@ -34,6 +34,7 @@ from pdn.transient.march import March
 TOLERANCE = 5e-4  # V; a model for every load on every block costs far more than one for a workload
 
 
+@stage("Finding the worst case")
 def worst_case(
     board: Board | str | Path,
     workload: Any = None,
