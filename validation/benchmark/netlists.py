@@ -8,14 +8,18 @@ from pathlib import Path
 import numpy as np
 
 import pdn
+from pdn.base.text import read_text
 from pdn.base.units import format_quantity
 from pdn.formats.spice.deck import read_deck
 from pdn.load.drive import Drive
-from validation import ngspice
-from validation.benchmark.bench import Row, best
+from validation import decks, ngspice
+from validation.benchmark.bench import GIGABYTE, Row, best
+from validation.checks import ibm_grids
 
 SIDE = 578  # two resistors and a load at each node make a million elements
 EDGES = 4
+STEPPED_ONLY = "5ee2dd2"  # a release that stepped every netlist
+GRID_SIDE = 250  # two meshes of this side have 125,000 nodes
 ROOT = Path(__file__).parents[2]
 
 
@@ -23,6 +27,10 @@ def run(bench):
     yield _against_ngspice(bench)
     yield from _voltspot(bench)
     yield _long_netlist(bench)
+    earlier = _earlier_release(bench)
+    yield from _shared_shapes(bench, earlier)
+    yield _large_grid(bench)
+    yield from _long_pwl(bench, earlier)
 
 
 def _against_ngspice(bench):
@@ -85,3 +93,63 @@ def _long_netlist(bench):
     detail = f"{reading:.1f} s to read, {solving:.1f} s for its operating point"
     job = "Reading a million-element netlist, against its solve"
     return Row(job, reading / solving, "x", 1, detail=detail)
+
+
+def _earlier_release(bench):
+    """Unpack it from the repository's history, if that is there."""
+    command = ["git", "-C", ROOT, "archive", "-o", bench.folder / "earlier.tar", STEPPED_ONLY]
+    if not shutil.which("git") or subprocess.run(command, capture_output=True).returncode:
+        return None
+    shutil.unpack_archive(bench.folder / "earlier.tar", bench.folder / "earlier", filter="data")
+    environment = {"PYTHONPATH": str(bench.folder / "earlier")}
+    _spice(bench, decks.long_pwl(10), **environment)  # to compile it
+    return environment
+
+
+def _spice(bench, deck, *options, **environment):
+    (bench.folder / "deck.cir").write_text(deck)
+    return bench.pdn("spice", "deck.cir", "--json", *options, **environment)
+
+
+def _gain(job, bench, deck, ours, earlier, at_least, detail):
+    job += f", against commit {STEPPED_ONLY}"
+    if earlier is None:
+        return f"| {job} | skipped | | | needs git, and the repository's history |"
+    theirs = _spice(bench, deck, **earlier).seconds
+    detail = f"{ours.seconds:.2f} s against {theirs:.2f} s; {detail}"
+    return Row(job, theirs / ours.seconds, "x", at_least=at_least, detail=detail)
+
+
+def _shared_shapes(bench, earlier):
+    if bench.data is None:
+        yield "| Twelve copies of ibmpg1t | skipped | | | needs the folder of public data |"
+        return
+    deck = read_text(bench.data / "ibmpg" / "ibmpg1t.spice.bz2")
+    twelve = decks.copies(deck, 12)
+    ours = _spice(bench, twelve, "--csv", "twelve.csv")
+    time, *columns = np.loadtxt(bench.folder / "twelve.csv", delimiter=",", skiprows=1).T
+    nodes, times, volts = ibm_grids.waveforms(bench.data)
+    printed = dict(zip(re.findall(r"v\((\S+)\)", deck.lower()), columns, strict=True))
+    found = np.column_stack([np.interp(times, time, printed[node.lower()]) for node in nodes])
+    detail = f"within {format_quantity(abs(found - volts).max(), 'V', 2)} of IBM's waveforms"
+    yield _gain("Twelve copies of ibmpg1t", bench, twelve, ours, earlier, 4, detail)
+
+    short = _spice(bench, deck).seconds
+    long = _spice(bench, re.sub(r"(?m)^\.tran .*", ".tran 10p 1u", deck)).seconds
+    detail = f"{long:.2f} s for 100,000 rows, and {short:.2f} s for 1,000"
+    yield Row("ibmpg1t for 100 times as long", long / short, "x", 2, detail=detail)
+
+
+def _large_grid(bench):
+    timed = _spice(bench, decks.power_grid(GRID_SIDE))
+    job = "A seeded grid of 125,000 nodes with 25 source shapes, 1,000 rows"
+    detail = f"{timed.seconds:.1f} s, {timed.memory / GIGABYTE:.2f} GB"
+    return Row(job, timed.seconds / bench.yardstick, " yardsticks", 25_000, detail=detail)
+
+
+def _long_pwl(bench, earlier):
+    job, deck = "A PWL of 100,000 points", decks.long_pwl(100_000)
+    short, long = _spice(bench, decks.long_pwl(10_000)), _spice(bench, deck)
+    detail = f"{long.memory / GIGABYTE:.2f} GB against {short.memory / GIGABYTE:.2f} GB"
+    yield Row(f"{job}, against one of 10,000", long.seconds / short.seconds, "x", 11, detail=detail)
+    yield _gain(job, bench, deck, long, earlier, 5, f"by the {long.json['engine']} engine")

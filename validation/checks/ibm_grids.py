@@ -25,11 +25,19 @@ def run(data: Path):
     reference = [given[name] for name in solved.names]
     yield worst_of(f"ibmpg1, DC, {len(reference):,} nodes", reference, solved.values[0], "V", 10e-6)
 
-    solved = pdn.spice(folder / "ibmpg1t.spice.bz2")
-    blocks = re.findall(r"Node: (\S+)(.*?)END", read_text(folder / "ibmpg1t.output.bz2"), re.S)
-    time, reference = np.array([np.array(b.split(), float).reshape(-1, 2) for _, b in blocks]).T
-    ours = np.array([np.interp(time[:, 0], solved["time"], solved[f"v({n})"]) for n, _ in blocks]).T
-    k = np.abs(ours - reference).max(axis=0).argmax()
-    overlay = Overlay(("Time", "s"), ("Voltage", "V"), time[:, k], reference[:, k], ours[:, k])
-    what = f"ibmpg1t, {len(blocks)} probes over 10 ns"
-    yield worst_of(what, reference, ours, "V", 60e-6, overlay=overlay)
+    nodes, time, reference = waveforms(data)
+    for engine in "reduced", "stepper":
+        solved = pdn.spice(folder / "ibmpg1t.spice.bz2", engine=engine)
+        ours = np.column_stack([np.interp(time, solved["time"], solved[f"v({n})"]) for n in nodes])
+        k = np.abs(ours - reference).max(axis=0).argmax()
+        overlay = Overlay(("Time", "s"), ("Voltage", "V"), time, reference[:, k], ours[:, k])
+        what = f"ibmpg1t, {len(nodes)} probes over 10 ns, {engine}"
+        yield worst_of(what, reference, ours, "V", 60e-6, overlay=overlay)
+
+
+def waveforms(data: Path):
+    """Return ibmpg1t's printed nodes, its times, and IBM's voltages, (times, nodes)."""
+    text = read_text(data / "ibmpg" / "ibmpg1t.output.bz2")
+    blocks = re.findall(r"Node: (\S+)(.*?)END", text, re.S)
+    time, volts = np.array([np.array(b.split(), float).reshape(-1, 2) for _, b in blocks]).T
+    return [node for node, _ in blocks], time[:, 0], volts

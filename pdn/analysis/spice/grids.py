@@ -1,6 +1,7 @@
 """Time grids for a netlist's transient: where it prints, and where it must step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +56,12 @@ def print_times(card: Transient) -> Floats:
 
 def first_grids(
     elements: Elements, card: Transient, breakpoints: Floats, edge: float, unknowns: int
-) -> list[Grid]:
-    """Return a plain grid, which is cheap when it serves, and a graded one, which always does.
+) -> tuple[Grid, Callable[[], Grid]]:
+    """Return a plain grid, which is cheap when it serves, and what makes a graded one.
 
-    Both land on every printed time. Both land on every breakpoint of every source too, unless the
-    circuit is large and equal steps that resolve each edge are less work.
+    A graded grid always serves. Both land on every printed time. Both land on every breakpoint of
+    every source too, unless the circuit is large and equal steps that resolve each edge are less
+    work.
     """
     sines = [shape.frequency for shape in elements.shapes if isinstance(shape, Sine)]
     longest = min(card.step, card.longest, card.stop / 50)
@@ -75,10 +77,8 @@ def first_grids(
     plain = [landed]
     if unknowns > _LARGE and card.stop / edge < landed.size * _FACTORING:
         plain.append(_subdivided(regular, edge / 2))
-    grids = [min(map(_plain, plain), key=lambda grid: grid.effort(unknowns))]
-    if breakpoints.size < MAX_POINTS / 100:
-        grids.append(_graded(landed, breakpoints, longest))
-    return grids
+    cheapest = min(map(_plain, plain), key=lambda grid: grid.effort(unknowns))
+    return cheapest, partial(_graded, landed, breakpoints, longest)
 
 
 def nearest(time: Floats, wanted: Floats) -> Ints:

@@ -92,6 +92,6 @@ def printed(
     margin = np.maximum(_HIDDEN * (highest - lowest), allowed)
     troughs = candidates[:, shown.min(axis=0) - lowest > margin].argmin(axis=0)
     crests = candidates[:, highest - shown.max(axis=0) > margin].argmax(axis=0)
-    rows = np.union1d(rows, seen[np.append(troughs, crests)])
+    rows = np.flatnonzero(np.bincount(np.concatenate([rows, seen[troughs], seen[crests]])))
     rows = rows[np.argsort(time[rows], kind="stable")]
     return Response(time[rows], values[rows], lowest, highest, error)

@@ -1,10 +1,11 @@
 """A netlist's transient on the full mesh, with steps halved until two runs agree."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from pdn.analysis.spice.grids import Grid, nearest, print_times
+from pdn.analysis.spice.grids import Grid, first_grids, nearest, print_times
 from pdn.analysis.spice.problem import MAX_SAMPLES, Attempt, TransientProblem, printed
 from pdn.base.arrays import Floats
 from pdn.base.progress import progress
@@ -14,13 +15,33 @@ from pdn.transient.step_doubling import doublings
 from pdn.transient.stepper import Stepper, solution_after
 
 _SOLVE_SECONDS = 1e-8  # for each unknown; 5e-9 on a sparse grid, and 3e-8 on a large, dense one
+_LEAST_GRADED_SOLVES = 48  # for each breakpoint: eight steps of two stages, and again at half size
 
 
-def stepped(problem: TransientProblem, grid: Grid) -> Attempt:
+def stepped(problem: TransientProblem) -> list[Attempt]:
+    """Return an attempt on a plain grid, and one on a graded grid if that is within the limits."""
+    sources, unknowns = (problem.breakpoints, problem.edge), problem.system.circuit.unknowns
+    plain, make_graded = first_grids(problem.elements, problem.card, *sources, unknowns)
+    if problem.breakpoints.size >= MAX_POINTS / 100:
+        return [_refined(problem, plain)]
+    return [_refined(problem, plain), _graded(problem, make_graded)]
+
+
+def _graded(problem: TransientProblem, make_grid: Callable[[], Grid]) -> Attempt:
+    """Put off making the grid, which for a long PWL can take as long as a reduced model's run."""
+    yield _LEAST_GRADED_SOLVES * problem.breakpoints.size * _solve_seconds(problem)
+    yield from _refined(problem, make_grid())
+
+
+def _solve_seconds(problem: TransientProblem) -> float:
+    return _SOLVE_SECONDS * (problem.system.circuit.unknowns + 20)
+
+
+def _refined(problem: TransientProblem, grid: Grid) -> Attempt:
     """Try finer and finer versions of a grid, until one meets the tolerance or a limit."""
     system = problem.system
     unknowns, most = system.circuit.unknowns, min(2 * MAX_POINTS, MAX_SAMPLES / system.outputs)
-    solve = _SOLVE_SECONDS * (unknowns + 20)
+    solve = _solve_seconds(problem)
     yield 3 * grid.effort(unknowns) * solve
     if (cheap := grid.worthwhile(unknowns)).time.size < most / 8:
         grid = cheap

@@ -4,7 +4,6 @@ Neither knows beforehand how far it must refine. So they take turns: the one tha
 the least more time goes on. The `.tran` step only says where to print.
 """
 
-from pdn.analysis.spice.grids import first_grids
 from pdn.analysis.spice.problem import MAX_SAMPLES, Attempt, Response, TransientProblem
 from pdn.analysis.spice.reduced import obstacle, reduced
 from pdn.analysis.spice.stepped import stepped
@@ -23,9 +22,7 @@ def solve_transient(problem: TransientProblem, engine: str, floats: bool) -> tup
         raise problem.refusal(f"the reduced engine cannot hold {reason}; use auto or stepper")
     attempts: dict[Attempt, str] = {}
     if engine != "reduced":
-        sources, unknowns = (problem.breakpoints, problem.edge), problem.system.circuit.unknowns
-        for grid in first_grids(problem.elements, problem.card, *sources, unknowns):
-            attempts[stepped(problem, grid)] = "stepper"
+        attempts = dict.fromkeys(stepped(problem), "stepper")
     if engine != "stepper" and not reason:
         attempts[reduced(problem)] = "reduced"
 
