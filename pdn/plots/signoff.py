@@ -104,7 +104,7 @@ def plot_split(parts: dict[str, float], ax: Axes | None) -> Axes:
         xlim=(ends.min(), ends.max() + 0.25 * (np.ptp(ends) or 1e-3)),
         ylim=(len(lengths) - 0.5, -0.5),
     )
-    ax.locator_params("x", nbins=6)
+    ax.locator_params("x", nbins=4)
     style.engineering(ax.xaxis, "Droop", "V")
     return ax
 

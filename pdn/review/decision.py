@@ -109,6 +109,10 @@ def cause(run: Signoff, split: Split, impedance: Impedance | None) -> list[str]:
         if overshoot
         else _droop_sentence(run, transient, static)
     ]
+    if run.further and not any(phase.peak_current for phase in run.phases):
+        lines.append(
+            "This rail has no load: the others move it through the return that they share."
+        )
     if transient > _MINOR * (transient + abs(held)) and impedance:
         bands = {name: sign * volts for name, volts in split.bands.items()}
         if peak := _ringing(run, bands, impedance):

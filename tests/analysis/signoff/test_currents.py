@@ -194,6 +194,7 @@ def test_the_pictures_and_the_page_show_a_broken_limit(tmp_path):
     pdn.report(run, output=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
     assert page.count("over the electromigration limit of 10 mA") == 2  # first screen, and section
+    assert "No capacitor lowers" in page and "<h3>Why</h3>" not in page
     assert "No limit is broken" not in page and 'id="currents"' in page
 
 

@@ -212,7 +212,7 @@ def test_the_report_follows_the_rail_that_fails(stepped, tmp_path):
     page = pdn.report(stepped, output=tmp_path / "r.html")
     text = page.path.read_text("utf-8")
     assert page.verdict == "fail" and "This page follows rail sram" in text
-    assert "Rail core: pass" in text
+    assert "Rail core: pass" in text and "This rail has no load" in text
     with pytest.raises(InputError, match="--rail core"):
         pdn.compare(stepped, stepped)
     assert pdn.exceedance(stepped, 0.999 * stepped.rails["sram"].droop, rail="sram")[0].events == 1
