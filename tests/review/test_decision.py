@@ -138,7 +138,9 @@ def test_a_load_counts_by_its_contents_and_not_by_its_path_or_name(ladder, words
 def test_an_inconclusive_verdict_gives_its_reason(ladder, words):
     first = pdn.signoff(ladder, STEP)
     close = pdn.signoff(ladder.changed({"rail.max_droop": first.droop}), STEP)
-    assert close.verdict == "inconclusive" and "within the errors" in words(close)("outcome")
+    text = words(close)
+    assert close.verdict == "inconclusive" and "within the errors" in text("outcome")
+    assert "Nothing is known to fail" in text("remedy")
 
 
 def test_the_phases_margins_count_from_a_load_line(small):
