@@ -52,6 +52,7 @@ from pdn.transient._slack import RANK_STEP, EnvelopeTree
 POINTS, LAPS, WORK = range(3)  # entries of `Polylines.used`
 TIME, VALUE = range(2)  # columns of `Scan.stack`
 _FULL = math.inf  # in place of a peak, when there is no room for more points
+_LEADING_PATTERNS = 16
 _FAINT = 0.01  # of the tolerance, for all the modes that an instant leaves out
 
 
@@ -285,15 +286,19 @@ def _evaluate(scan: Scan, tree: EnvelopeTree, lines: Polylines, entry: int) -> N
     deepest = _output(tree, row, x)
     bound, values = tree.scratch[0], tree.scratch[1]
     patches, rows = tree.patch_centre.shape[2], tree.basis.shape[2]
+    # The later patterns are faint, so one bound on them all serves every box.
+    leading, rest = min(rank, _LEADING_PATTERNS), 0.0
+    for r in range(leading, rank):
+        rest += scan.pattern_weight[r] * abs(x[r])
     for block in range(len(tree.block_centre)):
-        most = 0.0
-        for r in range(rank):
+        most = rest
+        for r in range(leading):
             most += tree.block_centre[block, r] * x[r] + tree.block_radius[block, r] * abs(x[r])
         if most <= deepest:
             continue
         centre, radius = tree.patch_centre[block], tree.patch_radius[block]
-        bound[:] = 0.0
-        for r in range(rank):
+        bound[:] = rest
+        for r in range(leading):
             amplitude = x[r]
             for p in range(patches):
                 bound[p] += centre[r, p] * amplitude + radius[r, p] * abs(amplitude)

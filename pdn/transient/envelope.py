@@ -68,6 +68,15 @@ class Envelope:
         by_phase, by_bin, time = (a[..., rows] for a in (self.by_phase, self.by_bin, self.time))
         return replace(self, by_phase=by_phase, by_bin=by_bin, time=time)
 
+    def joined(self, later: "Envelope") -> "Envelope":
+        """Return the envelope over this stretch of a load and a later one."""
+        return Envelope(
+            np.maximum(self.by_phase, later.by_phase),
+            np.maximum(self.by_bin, later.by_bin),
+            np.where(later.by_phase > self.by_phase, later.time, self.time),
+            max(self.error, later.error),
+        )
+
     def scaled(self, factors: Floats) -> "Envelope":
         """Multiply each output by a positive factor."""
         if (

@@ -8,6 +8,7 @@ error: the polyline is within `_ERROR_TERMS` resolutions of the engine's own out
 """
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from pdn.base.errors import InputError
 from pdn.transient._tally import BELOW, Sums, Tally, tally
 from pdn.transient._trace import Accuracy
 from pdn.transient.envelope import DROOP
+from pdn.transient.halves import in_halves
 from pdn.transient.protocol import Engine, Progress, silent
 from pdn.transient.reduced_engine import MODEL_SHARE
 from pdn.transient.stepping_engine import SteppingEngine
@@ -146,27 +148,39 @@ class _Count:
 
     def over(self, parts: Floats, advance: Progress) -> Crossings | None:
         """Return None if it would take too much work."""
-        load, tracer = self.engine.drive.load, self._tracer()
+        drive, over = self.engine.drive, partial(self._over_stretch, parts)
+        # Only a load with scatter has so many edges to trace.
+        if self.engine.reduction and drive.load.most_scatter > 1:
+            halves = in_halves(over, drive.load, 0.0, drive.duration, advance)
+        else:
+            halves = [over(0.0, drive.duration, advance)]
+        finished = [totals for totals in halves if totals]
+        return reduce(_Totals.join, finished).crossings() if finished == halves else None
+
+    def _over_stretch(
+        self, parts: Floats, start: float, stop: float, advance: Progress
+    ) -> "_Totals | None":
+        load, tracer = self.engine.drive.load, self._tracer(start, stop)
         allowed = _MOST_WORK + _WORK_PER_BREAKPOINT * min(self.engine.drive.breakpoints, load.steps)
-        totals, work, reached, lowest = _Totals(self, parts), 0, 0.0, 0
+        totals, work, reached = _Totals(self, parts), 0, start
         try:
             for stretch in tracer:
-                if stretch.middle[-1] < reached:  # the stepper has started again
-                    totals = _Totals(self, parts)
+                if isinstance(tracer, ParabolaTracer) and stretch.middle[-1] < reached:
+                    totals = _Totals(self, parts)  # the stepper has started again
                 work += stretch.instants + totals.add(stretch) // _POINTS_PER_INSTANT
                 advance(max(min(stretch.middle[-1], load.duration) - reached, 0.0))
                 reached = float(stretch.middle[-1])
                 if isinstance(tracer, ParabolaTracer):  # whose cost is in the stepping
                     continue
-                if work > max(allowed * reached / load.duration, _TRIAL_WORK):
+                if work > max(allowed * (reached - start) / load.duration, _TRIAL_WORK):
                     return None
                 spent = max(work - _WHOLE_CURVE_WORK, 0) / _CURVE_WORK
                 optional = np.searchsorted(self.curve[1:-1], self.bands.min())
-                lowest = min(int(spent * self.curve.size), int(optional))
-                tracer.accuracy = self._accuracy(lowest)
+                totals.lowest = min(int(spent * self.curve.size), int(optional))
+                tracer.accuracy = self._accuracy(totals.lowest)
         except TooLongToTraceError:
             return None
-        return totals.crossings(self.curve[lowest:])
+        return totals
 
     def settled(self) -> float:
         """Return the value at which the signal comes to rest after the load."""
@@ -180,7 +194,7 @@ class _Count:
         coarse = max((self.curve[1] - self.curve[0]) / 2, self.resolution)
         return Accuracy(float(floor), float(coarse), self.bands + self.guard * _OUTWARD)
 
-    def _tracer(self) -> ModelTracer | ParabolaTracer:
+    def _tracer(self, start: float, stop: float) -> ModelTracer | ParabolaTracer:
         engine, feedthrough = self.engine, self.signal.feedthrough
         if isinstance(engine, SteppingEngine):
             parabolas = engine.parabolas(self.rows, self.sign, feedthrough)
@@ -190,7 +204,7 @@ class _Count:
         model = signed(engine.reduction.model, self.rows, self.sign * scale)
         if feedthrough is not None:
             model = model.plus_feedthrough(self.sign * feedthrough)
-        return ModelTracer(model, engine.drive, self.resolution, self._accuracy(0))
+        return ModelTracer(model, engine.drive, self.resolution, self._accuracy(0), start, stop)
 
 
 class _Totals:
@@ -210,7 +224,19 @@ class _Totals:
         self.part_events = np.zeros((self.starts.size, asked), dtype=np.int64)
         self.part_time = np.zeros((self.starts.size, asked))
         self.time_by_row = np.zeros((asked, count.rows.stop - count.rows.start))
+        self.lowest = 0  # of the curve's levels, from which up they are still counted
         self.random = np.random.default_rng(0)
+
+    def join(self, later: "_Totals") -> "_Totals":
+        """Add those of the next stretch of the load."""
+        self.events += later.events
+        self.time += later.time
+        self.part_events += later.part_events
+        self.part_time += later.part_time
+        self.time_by_row += later.time_by_row
+        self.tally.bounds[:] += later.tally.bounds
+        self.lowest = max(self.lowest, later.lowest)
+        return self
 
     def add(self, stretch: Stretch) -> int:
         """Count a stretch, and return how many points that walked."""
@@ -235,8 +261,8 @@ class _Totals:
                 self._sample_rows(stretch, sums.plays, number, seconds)
         return walked
 
-    def crossings(self, curve: Floats) -> Crossings:
-        levels, count = self.count.levels, self.count
+    def crossings(self) -> Crossings:
+        levels, count, curve = self.count.levels, self.count, self.count.curve[self.lowest :]
         on_curve = np.searchsorted(levels, curve)
         counted = np.searchsorted(levels, np.column_stack([count.bands, count.thresholds]))
         events = np.column_stack([self.events[counted], self.tally.bounds])

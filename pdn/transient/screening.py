@@ -13,15 +13,16 @@ suspect edge a new anchor. The instants that are left are evaluated at every out
 
 from collections import deque
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from pdn.base.arrays import Array, Floats, Ints
-from pdn.base.background import second_core
 from pdn.load.drive import Drive
 from pdn.reduction.model import ReducedModel
 from pdn.transient.envelope import Envelope
+from pdn.transient.halves import in_halves
 from pdn.transient.march import March
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.search import moved
@@ -33,7 +34,6 @@ _BETWEEN_SAMPLES, _SCREENED, _FORGOTTEN_MODES = 0.65, 0.3, 0.03
 _SINGLE_PRECISION = 1e-4  # of the largest static drop: the least tolerance that it serves
 _MOST_RAMPS = 12  # each has a table
 _WORTH_DIRECTIONS = 1000  # edges; a shorter load saves less than they cost
-_WORTH_HALVING = 8  # chunks of edges, from which each core searches half of a load
 _ANCHORS = 3  # for each kind of edge
 _INSTANTS_AT_ONCE = 128
 _PRIMING_STRIDE, _PRIMING_EDGES = 8, 2048  # samples and edges from which a first peak is guessed
@@ -143,17 +143,7 @@ class ScreenedSearch:
             screen = _Screen(self, march, extra)
             return screen.over(bins, start, stop, memory, lambda done: told(share * done))
 
-        chunks = drive.load.chunk_start
-        middle = chunks[chunks.size // 2]
-        if chunks.size < _WORTH_HALVING or not bins[0] < middle < bins[-1]:
-            found = search(bins[0], bins[-1], advance)
-        else:
-            with second_core() as background:
-                later = background.start(search, middle, bins[-1], background.check)
-                both = (bins[-1] - bins[0]) / (middle - bins[0])  # its progress stands for both
-                earlier = search(bins[0], middle, lambda done: advance(both * done))
-                found = _joined(earlier, later.result())
-
+        found = reduce(Envelope.joined, in_halves(search, drive.load, bins[0], bins[-1], advance))
         by_phase = np.where(found.by_phase > _FAR_BELOW, found.by_phase.astype(float), -np.inf)
         by_bin = np.minimum(found.by_bin + extra, by_phase.max(axis=0)).clip(self.floor[:, None])
         time = moved(found.time, drive.load, whole)
@@ -378,13 +368,6 @@ class _Screen:
                 self.of_phase[phase, side, wider] = most[wider]
                 when = (_SIGNS[side] * outputs.T[wider]).argmax(axis=1)
                 self.time[phase, side, wider] = time[when]
-
-
-def _joined(earlier: Envelope, later: Envelope) -> Envelope:
-    """Return the envelope of two stretches of one load."""
-    time = np.where(later.by_phase > earlier.by_phase, later.time, earlier.time)
-    by_phase = np.maximum(earlier.by_phase, later.by_phase)
-    return Envelope(by_phase, np.maximum(earlier.by_bin, later.by_bin), time, earlier.error)
 
 
 def _fall(then: Array, now: Array) -> Array:

@@ -47,12 +47,18 @@ class Stretch(NamedTuple):
 
 @dataclass(eq=False)
 class ModelTracer:
-    """Traces a reduced model. `accuracy.floor` may be raised between stretches."""
+    """Traces a reduced model. `accuracy.floor` may be raised between stretches.
+
+    Only edges between `start` and `stop` have any weight. A load with neither jitter nor variation
+    is condensed, and must be traced whole.
+    """
 
     model: ReducedModel
     drive: Drive
     resolution: float  # V, within the bands, and between edges that count as alike
     accuracy: Accuracy
+    start: float = 0.0  # s
+    stop: float = np.inf
 
     def __iter__(self) -> Iterator[Stretch]:
         march = March(self.model, self.drive)
@@ -63,7 +69,7 @@ class ModelTracer:
         outputs = partial(_model_outputs, search, lines)
         played = self.drive.condensed(march.memory, np.empty(0))
         arrays, state = march.starting(None)
-        for chunk in played.edges():
+        for chunk in played.edges(max(self.start - march.memory, 0), self.stop):
             fixed = arrays, scan, search.tree, search.references, edge_arrays(chunk)
             row, source = 0, np.zeros(chunk.length.size, dtype=np.int64)
             while row < source.size:
@@ -73,8 +79,9 @@ class ModelTracer:
                 )
                 if row > first:
                     laps, middle = _laps(lines, chunk, source, np.arange(first, row))
-                    placed = _in_whole_load(middle, played, self.drive)
-                    yield Stretch(laps, *placed, int(lines.used[WORK] - work), outputs)
+                    middle, weight = _in_whole_load(middle, played, self.drive)
+                    weight *= (self.start <= middle) & (middle < self.stop)
+                    yield Stretch(laps, middle, weight, int(lines.used[WORK] - work), outputs)
                 elif was_empty:
                     raise TooLongToTraceError
                 if full:

@@ -7,7 +7,7 @@ from circuits import exact_response, random_mesh, random_program
 from pdn.circuit.system import System
 from pdn.load.drive import Drive
 from pdn.load.program import Burst
-from pdn.transient import exceedance, trace
+from pdn.transient import exceedance, halves, trace
 from pdn.transient.engines import start_engine
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.exceedance import Signal, count_crossings
@@ -110,3 +110,20 @@ def test_a_load_too_busy_for_the_resolution_gets_a_wider_range_that_still_holds(
     engine = solved(5, burst=BURST, tolerance=2e-6)
     found, _, error = checked(engine, time := sampled(engine), engine.volts(time))
     assert found.error > 2 * error
+
+
+def test_two_halves_count_what_the_whole_does(monkeypatch):
+    """The lowest threshold is passed as the halves meet, which must make no second event."""
+    load = random_program(3, channels=2, tokens=2, layers=2500, jitter=0.1)
+    drive = Drive(load, np.array([0, 0, 1]), np.array([0, 1, -1]))
+    engine = start_engine(System.at_nodes(*random_mesh(3, 2)), drive, 1e-3, "reduced")
+    envelope = engine.envelope(np.array([0, load.duration]))
+    (meeting,) = engine.volts(load.chunk_start[1:-1]).max(axis=1)
+    curve = np.linspace(meeting - 2e-3, envelope.peak(DROOP).volts, 8)
+    question = engine, Signal("voltage"), curve[[0, 5]], envelope.error, curve, np.zeros(1)
+    whole = count_crossings(*question)
+    monkeypatch.setattr(halves, "_WORTH_HALVING", 0)
+    joined = count_crossings(*question)
+    assert whole.events.min() > 0
+    np.testing.assert_array_equal(joined.events, whole.events)
+    np.testing.assert_allclose(joined.time, whole.time, rtol=1e-4)

@@ -29,8 +29,8 @@ def test_screening_finds_what_bisection_does_at_every_node(solved):
 
 
 def test_a_long_varied_load_on_few_clusters_is_screened_in_two_halves(monkeypatch):
-    monkeypatch.setattr("pdn.transient.screening._WORTH_HALVING", 2)
-    case = problem(1, 4, 6, kernels=3, edge_times=(150e-9, 200e-9), repeats=5100)
+    monkeypatch.setattr("pdn.transient.halves._WORTH_HALVING", 0)
+    case = problem(1, 4, 4, kernels=3, edge_times=(1e-6, 2e-6), repeats=5100)
     assert case.drive.load.chunk_start.size == 3
     assert_as_bisection(reduce_for(case.system, case.drive, 3e-4).model, case.drive.held(1e-4))
 
