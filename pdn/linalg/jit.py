@@ -17,6 +17,8 @@ from numba import njit
 from numba.core import caching, codegen, compiler, event
 from numba.core.types.misc import unliteral
 
+from pdn.base.progress import note
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _KERNEL_HOMES = "pdn.linalg.", "pdn.transient._"  # modules whose code a kernel can call into
@@ -111,7 +113,7 @@ class _Notice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.given and started.data["dispatcher"].__module__.startswith("pdn."):
             self.given = True
-            print("Compiling the solver for this machine; later runs skip this.", file=sys.stderr)
+            note("Compiling the solver for this machine; later runs skip this.")
 
     def on_end(self, ended: Any) -> None:
         pass
