@@ -41,7 +41,7 @@ _LONGEST = 0.25e-9  # s, after a breakpoint: both runs would damp a ring far fas
 _STRETCH = 32  # time steps between checks
 _SHORT_STRETCH = 8  # while steps are still growing after a breakpoint
 _AIM = 0.3  # of the tolerance, which leaves room for the error to build up
-# Of the outputs' furthest move. Steps grow no further, as the currents of a light load reuse them.
+# Of the outputs' swing. Steps grow no further, so that they also serve for a light load's currents.
 _RELATIVE_AIM = 0.003
 _PARABOLA_ERROR = 0.6  # a parabola misses by a quarter of what one step adds to the difference
 _ROUNDING = 0.01  # of the tolerance: the least error that is stated
@@ -62,7 +62,7 @@ class _Checkpoint(NamedTuple):
     step: float  # s, the coarse run's next
     after_breakpoint: float  # s; between breakpoints, steps may grow far longer than this
     steps: int = _SHORT_STRETCH  # in the next stretch, unless a breakpoint is near
-    moved: float = 0.0  # the furthest that an output has been from its start
+    extremes: Floats | float = -np.inf  # (2, outputs): the largest y and -y so far
 
 
 class _Stretch(NamedTuple):
@@ -96,9 +96,6 @@ class SteppingEngine:
         self._first_step = step = min(float(np.median(drive.load.ramp)) / 2, _LONGEST)
         self._aim = _AIM * tolerance
         self._start = operating_point(system.circuit, system.B @ self._amperes[0])
-        self._at_start = normalised.read(*self._start)
-        if normalised.D is not None:
-            self._at_start += normalised.D @ self._amperes[0]
         stepper = Stepper(normalised, self._start, damped=True)
         self._checkpoints = [_Checkpoint(0.0, stepper, stepper, step, step)]
         self._grids: list[Floats] = []  # the times of each stretch, once the whole load is solved
@@ -231,8 +228,9 @@ class SteppingEngine:
         runs = Doubling(finer, coarse.outputs(time, self._current), pending.result())
         curves, error = self._interpolated(runs, now.after_breakpoint)
 
-        moved = max(now.moved, float(abs(runs.coarse - self._at_start).max()))
-        aim = min(self._aim, max(_RELATIVE_AIM * moved, _ROUNDING * self.tolerance))
+        extremes = np.maximum(now.extremes, [runs.coarse.max(axis=0), -runs.coarse.min(axis=0)])
+        swing = float(extremes.sum(axis=0).max())
+        aim = min(self._aim, max(_RELATIVE_AIM * swing, _ROUNDING * self.tolerance))
         growth = max(step_factor(error, aim), 1)
         step = after_breakpoint = now.after_breakpoint
         if not ends_at_breakpoint:
@@ -240,7 +238,7 @@ class SteppingEngine:
         elif now.step <= after_breakpoint:
             step = after_breakpoint = min(now.step * min(growth, _MOST_GROWTH), self._first_step)
         steps = _SHORT_STRETCH if ends_at_breakpoint or growth > 1 else _STRETCH
-        after = _Checkpoint(time[-1], coarse, fine, step, after_breakpoint, steps, moved)
+        after = _Checkpoint(time[-1], coarse, fine, step, after_breakpoint, steps, extremes)
         return _Stretch(now, curves, error), after
 
     def _interpolated(self, runs: Doubling, after_breakpoint: float) -> tuple[Parabolas, float]:

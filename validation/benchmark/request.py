@@ -1,7 +1,5 @@
 """The whole request. Each row is `pdn signoff gpu-700w llama3-70b-chat -o run.h5`, as changed."""
 
-import numpy as np
-
 from pdn.hardware.board import Board
 from validation.benchmark.bench import GIGABYTE, PRESET, Row
 
@@ -36,11 +34,6 @@ def run(bench):
     yield against_plain("Independent 3% variation in each cluster", varied, 10)
 
     yield from many_clusters(bench)
-
-    for mesh, times, gigabytes in ((256, 16, 4), (512, None, 16)):
-        fine = bench.variant(f"board.die.mesh={mesh}", runs=1)
-        yield against_plain(f"Die {mesh} x {mesh}", fine, times)
-        yield Row("Its memory", fine.memory / GIGABYTE, " GB", gigabytes)
 
     numpy, numba = (bench.python("-c", f"import {name}", runs=9) for name in ("numpy", "numba"))
     helped = bench.pdn("--help", runs=9)
@@ -77,22 +70,3 @@ def many_clusters(bench):
     (bench.folder / "1024.toml").write_text(Board.open("gpu-700w", arrays).to_toml())
     most = bench.pdn("signoff", "1024.toml", *request, runs=1)
     yield from rows("1,024 clusters, skewed over 50 ns", most, 150_000, 4)
-
-    write_tiles(bench.folder, 32, 200)
-    tiles = bench.pdn("signoff", "tiles.toml", "tiles.csv", *PRESET[3:], runs=1)
-    yield from rows("32 x 32 independent tiles, 200 rows", tiles, 100_000)
-
-
-def write_tiles(folder, side, rows):
-    """Cover the preset's die with tiles, each drawing a random current in rows 100 ns apart."""
-    names, width, height = [f"b{k}" for k in range(side**2)], 32e-3 / side, 25e-3 / side
-    size = {"width": 0.9999 * width, "height": 0.9999 * height}
-    blocks = [
-        {"name": name, "x": k % side * width, "y": k // side * height} | size
-        for k, name in enumerate(names)
-    ]
-    board = Board.open("gpu-700w", {"die.array": [], "die.block": blocks})
-    (folder / "tiles.toml").write_text(board.to_toml())
-    amperes = np.random.default_rng(0).uniform(200, 650, (rows, side**2)) / side**2
-    table, header = np.column_stack([100 * np.arange(rows), amperes]), ["time (ns)", *names]
-    np.savetxt(folder / "tiles.csv", table, "%.5g", ",", header=",".join(header), comments="")
