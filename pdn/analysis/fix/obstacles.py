@@ -31,7 +31,7 @@ def what_limits(trials: Trials, nearest: Change, hardware: MoreCapacitors | None
             return [*over, _MORE_BUMPS]
         assessment = assessment.tightest
         rough = surrogate(board, assessment.rail)
-        base = rough.solve(trials.excerpt.cut(workload.load(board.rail.voltage)))
+        base = rough.budgeted(trials.excerpt.cut(workload.load(board.rail.voltage)))
         found = slopes(coarsened(board), workload, trials.excerpt, base)
     except UnstableError as error:
         return [f"Limited by the regulator: {error}."]
@@ -41,8 +41,9 @@ def what_limits(trials: Trials, nearest: Change, hardware: MoreCapacitors | None
     )
     where = f" at the {corner} corner" if len(trials.plan.corners) > 1 else ""
     where += f" on rail {assessment.rail}" if board.rails else ""
-    levers = sorted(found, key=lambda slope: -abs(getattr(slope, side)))[:3]
-    effects = ", ".join(f"{slope.key} ({millivolts(getattr(slope, side))})" for slope in levers)
+    added = {slope.key: -getattr(slope, f"{side}_margin") for slope in found}
+    levers = sorted(added, key=lambda key: -abs(added[key]))[:3]
+    effects = ", ".join(f"{key} ({millivolts(added[key])})" for key in levers)
     return [
         f"The nearest miss has {millivolts(worst)} of {side} in its budget{where},"
         f" a margin of {millivolts(margin)}.",

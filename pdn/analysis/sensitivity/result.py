@@ -34,7 +34,8 @@ class Sensitivity(Tabulated):
     Attributes
     ----------
     slopes
-        For each key, the volts that a tenth more adds to the droop and to the overshoot.
+        For each key, the volts that a tenth more adds to the droop and to the overshoot as played,
+        and to each margin of the whole budget.
     fastest_edge
         Seconds: the fastest that passes along with every slower one, or None.
     edges
@@ -69,6 +70,8 @@ class Sensitivity(Tabulated):
         "change": "",
         "droop": "V",
         "overshoot": "V",
+        "droop_margin": "V",
+        "overshoot_margin": "V",
     }
 
     def rows(self) -> tuple[Slope, ...]:
@@ -118,11 +121,14 @@ class Sensitivity(Tabulated):
         self.plot_edges(below)
 
     def sections(self) -> list[Section]:
+        figures = ["droop", "overshoot"]
+        if any(slope.droop_margin not in (None, -slope.droop) for slope in self.slopes):
+            figures += "droop_margin", "overshoot_margin"
         rows = [
             (
                 slope.key,
                 f"{SHARE:+.0%}" if slope.value else "+1 part",
-                *(millivolts(volts, 3) for volts in (slope.droop, slope.overshoot)),
+                *(millivolts(getattr(slope, figure), 3) for figure in figures),
             )
             for slope in self.slopes
         ]
@@ -131,7 +137,7 @@ class Sensitivity(Tabulated):
             f" {millivolts(self.droop)} and an overshoot of {millivolts(self.overshoot)}",
             self._whole_budget(),
             objections(self.bumps),
-            [("key", "change", "droop", "overshoot"), *rows],
+            [("key", "change", *(figure.replace("_", " ") for figure in figures)), *rows],
             self._edge_limit(),
             noted(self.notes),
         ]

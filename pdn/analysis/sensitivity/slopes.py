@@ -1,38 +1,49 @@
-"""How droop and overshoot move with each number in a design, by central differences.
+"""How droop, overshoot and their margins move with each number in a design.
 
-For a key of value `x`, and a worst droop or overshoot `v`,
+For a key of value `x`, and a figure `v`,
 
     slope = (v(x (1 + h)) - v(x (1 - h))) / (2 h x) * SHARE x,
 
-which is the change for `SHARE` more, with an error of order `h^2`. An empty bank has no value to
-scale, so its slope is `v(1) - v(0)`.
+which is the change for `SHARE` more. `Tangents` gives both values of `v` with no further solve.
+Where those do not hold, the changed designs are solved: for a circuit that is not linear, a key
+that rewires it, and the edge time. An empty bank has no value to scale, so its slope is
+`v(1) - v(0)`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from pdn.analysis.common.keys import matching, numbers, with_number
-from pdn.analysis.common.options import TOLERANCE
+from pdn.analysis.sensitivity.moments import swing, worst_places
+from pdn.analysis.sensitivity.tangents import Tangents, deciding
+from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.excerpt import Excerpt
+from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.problem import Problem
-from pdn.analysis.solving.solution import Solution
+from pdn.analysis.solving.ripple import rail_ripples
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError
+from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
+from pdn.hardware.network import Network
 from pdn.inference.spec import Workload
+from pdn.load.program import Load
 from pdn.reduction.reduce import reduce_for
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.march import March
 from pdn.transient.search import Search
 
+_EDGE_TIME = "workload.edge_time"
 SHARE = 0.1  # of a key's value: the change that slopes are quoted for
 MAX_KEYS = 2000
 _STEP = 0.02  # h: large beside the models' errors, and small beside the curvature
-_MODEL_ERROR = 2e-2  # of the swing; it cancels in a difference (see `_at_worst_nodes`)
+# The share by which a key is moved, to see what it does to the circuit. The slopes are off by about
+# as much; with less, the rounding of a retuned compensator shows.
+_NUDGE = 2e-3
+_MODEL_ERROR = 2e-2  # of the swing; it cancels in a difference (see `_at_rows`)
 _SEARCH_ERROR = 1e-5  # of the swing; it does not cancel
 _OF_A_BANK = "count", "capacitance_scale", "esr_scale", "esl", "mounting"
 _OF_A_LEVEL = "copper", "dielectric", "decap", "decap_esr", "*resistance", "*inductance"
@@ -49,6 +60,9 @@ class Slope:
     change: float  # a tenth of the value, or one part for an empty bank
     droop: float
     overshoot: float
+    # What it does to the margins of the whole budget. Older files have neither.
+    droop_margin: float | None = None
+    overshoot_margin: float | None = None
 
 
 def design_keys(board: Board, workload: Workload) -> dict[str, float]:
@@ -73,49 +87,92 @@ def design_keys(board: Board, workload: Workload) -> dict[str, float]:
         raise InputError(
             f"{board.name}: over the limit of {MAX_KEYS:,} keys to rank; merge some parts"
         )
-    return found | ({"workload.edge_time": workload.edge_time} if workload.edge_time else {})
+    return found | ({_EDGE_TIME: workload.edge_time} if workload.edge_time else {})
 
 
 def slopes(
     board: Board,
     workload: Workload,
     excerpt: Excerpt,
-    base: Solution,
+    base: Assessment,
     advance: Callable[[float], object] = lambda keys: None,
 ) -> list[Slope]:
     """Return a slope for each of the `design_keys`, largest first. `base` has no change."""
-    stepped = base.engine.reduction is None
-    limited = bool(base.problem.drive.corrections)
+    tangents = Tangents.of(base, as_played=True)
+    regulator = f"board.{board.supply(base.rail).key}regulator"
 
-    def extremes(key: str, value: float) -> Floats:
-        specs: dict[str, Any] = with_number({"board": board, "workload": workload}, key, value)
-        load = excerpt.cut(specs["workload"].load(board.rail.voltage))
-        problem = Problem.of(specs["board"].network().for_rail(base.problem.network.rail), load)
-        if stepped or limited:
-            return Solution.of(problem, TOLERANCE).extremes
-        return _at_worst_nodes(problem, base)
+    def network(key: str, value: float) -> Network:
+        return assemble(with_number({"board": board}, key, value)["board"].compensated())
+
+    def solved(key: str, value: float) -> Floats:
+        edited, slower = workload, 1.0
+        if key == _EDGE_TIME:
+            edited, slower = workload.changed({"edge_time": value}), value / values[key]
+        loads = [excerpt.cut(edited.load(board.rail.voltage))]
+        if base.paused:  # the worst pause's length is at a maximum, so it need not follow
+            loads.append(replace(base.paused.load, ramp=slower * base.paused.load.ramp))
+        changed = base.solution.problem.network if key == _EDGE_TIME else network(key, value)
+        solve = _at_rows if tangents else _everywhere
+        return solve(changed.for_rail(base.rail), loads, base)
 
     def slope(key: str, value: float) -> Slope:
         low, high = (value * (1 - _STEP), value * (1 + _STEP)) if value else (0, 1)
-        change = SHARE * value or 1.0
-        droop, overshoot = (extremes(key, high) - extremes(key, low)) * change / (high - low)
+        change, difference = SHARE * value or 1.0, None
+        if tangents and value and key != _EDGE_TIME:
+            difference = tangents.difference(network(key, value * (1 + _NUDGE)), _STEP / _NUDGE)
+        if difference is None:
+            difference = solved(key, high) - solved(key, low)
+        played, budget = difference * change / (high - low)
+        if key in (f"{regulator}.phases", f"{regulator}.inductance"):
+            budget += _ripple_slope(board, base.rail, key, low, high) * change
         advance(1)
-        return Slope(key, value, change, float(droop), float(overshoot))
+        return Slope(key, value, change, *played.tolist(), *(-budget).tolist())
 
-    jobs = (delayed(slope)(*item) for item in design_keys(board, workload).items())
-    found: list[Slope] = Parallel(-1, require="sharedmem")(jobs)
+    values = design_keys(board, workload)
+    jobs = (delayed(slope)(*item) for item in values.items())
+    # Assembly holds the interpreter, so only solves gain from threads.
+    found: list[Slope] = Parallel(1 if tangents else -1, require="sharedmem")(jobs)
     return sorted(found, key=lambda slope: -max(abs(slope.droop), abs(slope.overshoot)))
 
 
-def _at_worst_nodes(problem: Problem, base: Solution) -> Floats:
-    """Return droop and overshoot where `base` has its worst, which a small change does not move.
+def _ripple_slope(board: Board, rail: str, key: str, low: float, high: float) -> Floats:
+    """Return the volts of ripple on each side, for each unit of a key."""
+    if key.endswith(".phases"):  # only whole phases interleave
+        low, high = max(int(low), 1), int(high) + 1
+    boards = (with_number({"board": board}, key, value)["board"] for value in (low, high))
+    before, after = (np.array(rail_ripples(own)[rail]) for own in boards)
+    return np.asarray((after - before) / (high - low))
+
+
+def _everywhere(network: Network, loads: list[Load], base: Assessment) -> Floats:
+    """Return both sides as played and in the budget, (2, 2), from whole solves."""
+    cache = ModelCache(network, (), any_skew=False).expect(loads)
+    solutions = [cache.solve(load) for load in loads]
+    return np.array([solutions[0].extremes, np.max([own.reached for own in solutions], axis=0)])
+
+
+def _at_rows(network: Network, loads: list[Load], base: Assessment) -> Floats:
+    """Return the same for a linear circuit, at the nodes where `base` is at or near its worst.
 
     A truncated model's error jumps as modes come and go. The whole Krylov model's is far below its
     bound and nearly the same on both sides of a difference, so a rough one is enough.
     """
-    rows = np.array([base.envelope.peak(side).node for side in (DROOP, OVERSHOOT)])
-    system, drive = problem.system.with_rows(rows, sensed=rows), problem.drive
-    swing = max(base.extremes.sum(), TOLERANCE)
-    model = reduce_for(system, drive, _MODEL_ERROR * swing).sensed
-    search = Search(March(model, drive), _SEARCH_ERROR * swing)
-    return np.diagonal(search.envelope(np.array([0, drive.duration])).by_phase.max(axis=0))
+    if network.die_nodes.size != base.solution.problem.network.die_nodes.size:
+        return _everywhere(network, loads, base)
+    sides, size = (DROOP, OVERSHOOT), swing(base.solution)
+    worst = [worst_places(base.solution, side, False) for side in sides]
+    worst += [worst_places(own, side, True) for side in sides for own in deciding(base, side)]
+    rows = np.unique([row for places in worst for _, row in places])
+    problem = Problem.of(network, loads[0])
+    system = problem.system.with_rows(rows, sensed=rows)
+    model = reduce_for(system, problem.drive, _MODEL_ERROR * size).sensed
+
+    def extremes(load: Load, load_line: float) -> Floats:
+        own = Problem.of(network, load)
+        counted, drive = model.plus_feedthrough(-load_line * own.drawn), own.drive
+        search = Search(March(counted, drive), _SEARCH_ERROR * size)
+        return np.asarray(search.envelope(np.array([0, drive.duration])).by_phase.max(axis=(0, 2)))
+
+    reached = [extremes(load, network.limit_load_line) for load in loads]
+    played = extremes(loads[0], 0.0) if network.limit_load_line else reached[0]
+    return np.array([played, np.max(reached, axis=0)])

@@ -1,0 +1,140 @@
+"""The fastest edge that passes the whole budget, along with every slower one.
+
+The pause item at an edge time covers the octave above it, and so every slower edge. Its threshold
+is therefore a root, which takes few solves. Above that root only the load as played can still fail.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pdn.analysis.sensitivity.result import EdgeMargins
+from pdn.analysis.solving.assessment import Assessment
+from pdn.analysis.solving.excerpt import Excerpt
+from pdn.analysis.solving.model_cache import ModelCache
+from pdn.analysis.solving.threshold import least_safe, slowest_edge
+from pdn.inference.spec import Workload
+from pdn.load.program import Load
+
+_FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan stops
+_AHEAD = 4  # a new model holds for edges this much faster, so that one serves three octaves
+_RESOLUTION = 1.01  # the ratio within which a root is found
+
+
+def scan_edges(
+    cache: ModelCache,
+    workload: Workload,
+    excerpt: Excerpt,
+    base: Assessment,
+    check: Callable[[], None],
+) -> tuple[float | None, tuple[EdgeMargins, ...]]:
+    """Find the fastest safe edge on the excerpt, and confirm it on the whole load.
+
+    `base` is the whole load at its stated edge time. Returns the margins that were found, too.
+    """
+    stated, voltage = workload.edge_time, cache.network.load_voltage
+    if not stated:
+        return None, ()
+    least = min(_FASTEST_ON_A_MESH if cache.network.dies[0].width else _FASTEST_ON_A_LADDER, stated)
+    tried, modelled = {stated: _margins(stated, base)}, stated
+
+    def load_at(edge_time: float) -> Load:
+        check()
+        return workload.changed({"edge_time": edge_time}).load(voltage)
+
+    def judge(edge_time: float) -> Assessment:
+        nonlocal modelled
+        if edge_time == stated:
+            return base
+        if edge_time < modelled:
+            modelled = max(edge_time / _AHEAD, least)
+            cache.expect([load_at(modelled)])
+        # The bumps' limits are the whole load's, as an excerpt has other means.
+        found = cache.judge(excerpt.cut(load_at(edge_time))).with_limits(base.current_limits)
+        tried[edge_time] = _margins(edge_time, found)
+        return found
+
+    most = slowest_edge(load_at(stated), stated)
+    if not base.paused:
+        fastest = least_safe(lambda edge: judge(edge).verdict == "pass", stated, least, most)
+        whole = cache.judge(load_at(fastest)) if fastest and excerpt.places else None
+    elif root := _root(judge, stated, least, most):
+        edge_time, at_root = root
+
+        def passes(edge: float) -> bool:
+            played = _played_again(cache, at_root, excerpt.cut(load_at(edge)))
+            return played.verdict == "pass" or judge(edge).verdict == "pass"
+
+        fastest = least_safe(passes, edge_time, edge_time, most)
+        whole = (
+            _played_again(cache, at_root, load_at(fastest)) if fastest and excerpt.places else None
+        )
+    else:
+        fastest = whole = None
+
+    if fastest and whole and whole.verdict != "pass":
+        more = Excerpt.of(cache, load_at(fastest), whole.solution, np.inf).places - excerpt.places
+        wider = Excerpt(excerpt.places | more) if more else Excerpt()
+        return scan_edges(cache, workload, wider, base, check)
+    return fastest, tuple(edge for _, edge in sorted(tried.items()))
+
+
+def _margins(edge_time: float, found: Assessment) -> EdgeMargins:
+    return EdgeMargins(edge_time, found.verdict, *found.margins.tolist())
+
+
+def _played_again(cache: ModelCache, judged: Assessment, load: Load) -> Assessment:
+    """Return an assessment's pauses and errors, with another load played on every rail."""
+    first, *further = (
+        replace(own, solution=rail.solve(load))
+        for own, rail in zip(judged.rails, (cache, *cache.further), strict=True)
+    )
+    return replace(first, further=tuple(further))
+
+
+def _root(
+    judge: Callable[[float], Assessment], stated: float, least: float, most: float
+) -> tuple[float, Assessment] | None:
+    """Return an edge time that passes, just above one that fails or at `least`, and its budget.
+
+    Octaves bracket it, and the Illinois variant of false position closes in.
+    """
+    fast = slow = stated
+    failed = passed = judge(stated)
+    while passed.verdict != "pass":
+        if slow >= most:
+            return None
+        fast, failed, slow = slow, passed, min(2 * slow, most)
+        passed = judge(slow)
+    while failed.verdict == "pass":
+        if fast <= least:
+            return fast, failed
+        slow, passed, fast = fast, failed, max(fast / 2, least)
+        failed = judge(fast)
+
+    short, spare, moved = -_slack(failed), _slack(passed), None
+    while slow > _RESOLUTION * (fast := max(fast, _failing_pause(failed))):
+        # Ringing falls as one over the edge time.
+        guess = (short + spare) / (short / slow + spare / fast)
+        guess = np.clip(guess, fast * _RESOLUTION**0.5, slow / _RESOLUTION**0.5)
+        found = judge(edge_time := float(f"{guess:.4g}"))
+        damping = 0.5 if found.verdict == moved else 1.0
+        if (moved := found.verdict) == "pass":
+            slow, passed, spare, short = edge_time, found, _slack(found), damping * short
+        else:
+            fast, failed, short, spare = edge_time, found, -_slack(found), damping * spare
+    return slow, passed
+
+
+def _slack(found: Assessment) -> float:
+    return float(found.tightest.slack.min())
+
+
+def _failing_pause(failed: Assessment) -> float:
+    """Return the edge time of the pause that fails, below which none can pass; or zero."""
+    rail = failed.tightest
+    side = int(rail.slack.argmin())
+    if rail.paused and rail.paused.solution.reached[side] > rail.solution.reached[side]:
+        return rail.paused.worst(side)[0].edge_time
+    return 0.0
