@@ -25,7 +25,7 @@ def main():
     def margin(change):
         return np.array([board.rail.max_droop * (1 - peak(dict(change)) / target)])
 
-    banks = MoreCapacitors(board)
+    banks = MoreCapacitors(board, may_pause=True)
     designs = {
         "As it is": (),
         "Flat target": banks.cheapest(margin),

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdn.analysis.common.keys import matching, numbers
+from pdn.analysis.common.keys import numbers
+from pdn.analysis.fix.planes import Point
 from pdn.analysis.fix.search import CountSearch
-from pdn.analysis.fix.trials import Change, Margins, widest_limit
+from pdn.analysis.fix.trials import Change, Margins, Slopes, bank_counts, widest_limit
+from pdn.base.arrays import Floats
 from pdn.base.errors import InputError
 from pdn.hardware.board import Board
 
 MAX_BANKS = 48
-_FEW_ON_A_MESH, _FEW_ON_A_LADDER = 80, 500  # trials that take a few seconds
+_FEW, _FEW_THAT_PAUSE = 500, 40  # trials of a ladder that take a few seconds
 _GROWTH = 10  # times its count: the room that a bank is taken to have if it states none
 
 
@@ -28,7 +30,7 @@ class GrowableBank:
 class MoreCapacitors:
     name = "capacitors"
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, may_pause: bool) -> None:
         self.banks_with_room, self.notes = _banks_with_room(board)
         if len(self.banks_with_room) > MAX_BANKS:
             raise InputError(f"{board.name}: over the limit of {MAX_BANKS} banks with spare sites")
@@ -37,7 +39,8 @@ class MoreCapacitors:
             np.array([getattr(bank, name) for bank in self.banks_with_room])
             for name in ("count", "sites", "price")
         )
-        few = _FEW_ON_A_MESH if board.stack else _FEW_ON_A_LADDER
+        self._meshed = bool(board.stack)
+        few = 0 if self._meshed else _FEW_THAT_PAUSE if may_pause else _FEW
         self._search = (
             CountSearch(count, sites - count, price, few) if self.banks_with_room else None
         )
@@ -56,12 +59,27 @@ class MoreCapacitors:
             if f"{o.key}.count" in counts
         ]
 
-    def cheapest(self, margins: Margins) -> Change:
+    @property
+    def most(self) -> Change:
+        """Every site filled."""
+        return tuple((f"{bank.key}.count", bank.sites) for bank in self.banks_with_room)
+
+    def cheapest(self, margins: Margins, slopes: Slopes | None = None) -> Change:
+        """A ladder's trials are quick, so it gets the wider search, which needs no slopes."""
         if not self._search:
             return ()
-        return self._change(self._search.cheapest(lambda n: margins(self._change(n)) / self._limit))
 
-    def _change(self, added: tuple[int, ...]) -> Change:
+        def scaled(added: Point) -> Floats:
+            return margins(self._change(added)) / self._limit
+
+        def scaled_slopes(added: Point) -> Floats:
+            assert slopes
+            return slopes(self._change(added), [key for key, _ in self.most]) / self._limit
+
+        sloped = scaled_slopes if slopes and self._meshed else None
+        return self._change(self._search.cheapest(scaled, sloped))
+
+    def _change(self, added: Point) -> Change:
         pairs = zip(self.banks_with_room, added, strict=True)
         return tuple((f"{bank.key}.count", bank.count + more) for bank, more in pairs if more)
 
@@ -73,8 +91,7 @@ def _banks_with_room(board: Board) -> tuple[list[GrowableBank], list[str]]:
     left the other banks out on purpose.
     """
     values = numbers(board, "board.")
-    counts = matching("board.bank.*.count", values) + matching("board.*.shunt.count", values)
-    banks = [key.removesuffix(".count") for key in counts]
+    banks = [key.removesuffix(".count") for key in bank_counts(board)]
     sites, prices = (
         {bank: values[f"{bank}.{key}"] for bank in banks if f"{bank}.{key}" in values}
         for key in ("sites", "cost")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pdn.analysis.fix.trials import Change, Margins
+from pdn.analysis.fix.trials import Change, Margins, Slopes
 from pdn.analysis.solving.threshold import least_safe, slowest_edge
 from pdn.hardware.network import Network
 from pdn.inference.settings import LEAST_MATRIX_ACTIVITY
@@ -23,6 +23,7 @@ _LEAST_FLOOR = 1 / 64  # of the range of power
 _LEAST_SKEW = 1 / 4  # of the edge time
 _LEAST_DELAY = 1 / 1024  # of the token period
 _LEAST_THROTTLE = 1.01  # times as long that matrix arithmetic takes
+_ROUGH_HALVINGS = 3  # of the range's logarithm, for a remedy that is only suggested
 
 
 class Penalty(NamedTuple):
@@ -81,12 +82,24 @@ class FirmwareSetting:
             self._costs[change] = self.penalty(change).cost
         return self._costs[change]
 
-    def cheapest(self, margins: Margins) -> Change:
+    def cheapest(self, margins: Margins, slopes: Slopes) -> Change:
         def passes(value: float) -> bool:
             return bool(margins(self._change(value)).min() > 0)
 
         safe = least_safe(passes, self.least, self.least, self.most)
         return self._change(safe or self.most)
+
+    def roughly(self, margins: Margins) -> Change:
+        """Bisect for a value that passes, with no care for nulls; or return the most."""
+        fails, passes = self.least, self.most
+        if margins(self._change(passes)).min() > 0:
+            for _ in range(_ROUGH_HALVINGS):
+                middle = float(f"{(fails * passes) ** 0.5:.3g}")
+                if margins(self._change(middle)).min() > 0:
+                    passes = middle
+                else:
+                    fails = middle
+        return self._change(passes)
 
     def _change(self, value: float) -> Change:
         return ((self.key, float(f"{1 / value:.3g}") if self.name == "activity" else value),)

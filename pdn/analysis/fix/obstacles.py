@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from pdn.analysis.fix.capacitors import MoreCapacitors
-from pdn.analysis.fix.trials import Change, Trials, coarsened, surrogate
+from pdn.analysis.fix.trials import Change, Trials, coarsened
 from pdn.analysis.sensitivity.slopes import SHARE, slopes
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.budget import supply_sentence, total
 from pdn.analysis.solving.bump_currents import objections
+from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.static import static_drop
 from pdn.base.errors import UnstableError
 from pdn.base.units import millivolts
@@ -30,7 +31,7 @@ def what_limits(trials: Trials, nearest: Change, hardware: MoreCapacitors | None
         if over := objections(assessment.current_limits):
             return [*over, _MORE_BUMPS]
         assessment = assessment.tightest
-        rough = surrogate(board, assessment.rail)
+        rough = ModelCache.of(coarsened(board), mesh_error=False, rail=assessment.rail)
         base = rough.budgeted(trials.excerpt.cut(workload.load(board.rail.voltage)))
         found = slopes(coarsened(board), workload, trials.excerpt, base)
     except UnstableError as error:

@@ -1,6 +1,6 @@
 """Finds the cheapest change that passes, and confirms it with a full sign-off."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,6 @@ from pdn.analysis.fix.trials import Change, Trials
 from pdn.analysis.signoff.run import signoff
 from pdn.analysis.solving.assessment import AVERAGED
 from pdn.analysis.solving.mesh_error import resolving
-from pdn.analysis.solving.refinement import finer
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError, suggest
 from pdn.base.files import HDF5, PICTURE, TABLE, TOML, check_outputs, replacing
@@ -34,7 +33,8 @@ from pdn.hardware.board import Board
 
 REMEDIES = "capacitors", "firmware", *SETTINGS_BY_REMEDY
 _COSTLY_ERROR = 0.02  # of the limit: a mesh error above this is worth a note
-_USUAL_WORK = 10  # real solves, for the progress bar
+_WITHIN_REACH = 0.03  # of the limit: about the most by which a corrected trial is wrong
+_USUAL_WORK = 5  # real solves, for the progress bar
 
 
 @stage("Looking for a fix")
@@ -88,7 +88,9 @@ def fix(
     if design.waveform.load.averaged:
         raise InputError(f"{workload.name}: no change can pass, because {AVERAGED}")
     firmware = firmware_settings(design.network, workload, design.waveform)
-    hardware = MoreCapacitors(board) if using == "capacitors" else None
+    hardware = (
+        MoreCapacitors(board, design.waveform.load.may_pause) if using == "capacitors" else None
+    )
     chosen = [setting for setting in firmware if using in ("firmware", setting.name)]
     if not hardware and not chosen:
         raise InputError(
@@ -101,23 +103,30 @@ def fix(
 
     with threadpool_limits(1, "blas"), progress("Trying changes", _USUAL_WORK) as advance:
         allowed: Sequence[MoreCapacitors | FirmwareSetting] = [hardware] if hardware else chosen
-        trials, options = _search(plan, allowed, advance)
-        retuned = False
-        if hardware and options and not _best(options) and design.built != board:
-            # The board leaves its compensator to `bandwidth`, so it could be designed afresh.
-            afresh = _search(replace(plan, board=board), allowed, advance)
-            if retuned := bool(_best(afresh[1])):
-                trials, options = afresh
+        # The mesh error of coarser meshes takes a solve on these anyway.
+        trials = Trials(replace(plan, board=resolving(plan.board)[0]), advance)
+        trials.refine(board, ())
+        options = [] if trials.passes(()) else _search(board, trials, allowed)
+        # A compensator that the board leaves to `bandwidth` could be designed afresh.
+        tunable, retuned = design.built != board, False
+        if hardware and tunable and options and not _best(options):
+            afresh = trials.retuning(board)
+            if _worth_retuning(afresh, hardware, _change(options[0])):
+                found = _search(board, afresh, allowed)
+                if retuned := bool(_best(found)):
+                    trials, options = afresh, found
         best = _best(options)
         stuck = bool(options) and not best
         limits = what_limits(trials, _change(options[0]), hardware) if stuck else []
+        if stuck and hardware and tunable:
+            limits.append("Retuning the regulator for the added parts does not give a pass either.")
         if stuck and hardware and options[0].margin is not None:
-            options += [_option(trials, k, k.cheapest(trials.estimate(k))) for k in firmware]
+            options += [_option(trials, k, k.roughly(trials.estimate(k))) for k in firmware]
             if (nearest := min(options, key=_rank)).passes:
                 limits.append(f"Firmware could pass: run again with --using {nearest.remedy}.")
 
     changes = best.settings if best else {}
-    if best and hardware and design.built != board:
+    if best and hardware and tunable:
         tuned = open_specs(board, workload, changes)[0].compensated() if retuned else design.built
         changes = changes | _compensator(tuned)
     run = None if stuck else signoff(board, workload, settings=changes)
@@ -160,20 +169,24 @@ def fix(
 
 
 def _search(
-    plan: Plan,
-    remedies: Sequence[MoreCapacitors | FirmwareSetting],
-    advance: Callable[[float], object],
-) -> tuple[Trials, list[Option]]:
-    """Search on the board's meshes, and on finer ones while the mesh error alone is in the way."""
-    board, _ = resolving(plan.board)  # the mesh error of coarser ones takes this solve anyway
-    while True:
-        trials = Trials(replace(plan, board=board), advance)
-        options = [] if trials.passes(()) else _options(trials, remedies)
-        nearest = _change(options[0]) if options and not _best(options) else ()
-        assessment = trials.kept_open_by_mesh(nearest)
-        if not (assessment and (better := finer(plan.board, board, assessment))):
-            return trials, options
-        board = better
+    given: Board, trials: Trials, remedies: Sequence[MoreCapacitors | FirmwareSetting]
+) -> list[Option]:
+    """Search, and again on finer meshes than `given` if the nearest miss passes on those."""
+    options = _options(trials, remedies)
+    nearest = _change(options[0])
+    if not _best(options) and trials.refine(given, nearest):
+        if trials.passes(nearest):
+            return _options(trials, remedies)
+        remedy = next(remedy for remedy in remedies if remedy.name == options[0].remedy)
+        options[0] = _option(trials, remedy, nearest)
+    return options
+
+
+def _worth_retuning(trials: Trials, hardware: MoreCapacitors, nearest: Change) -> bool:
+    """Say whether a retuned loop comes near to passing, at the nearest miss or with every part."""
+    margins = trials.estimate(hardware)
+    best = max(margins(change).min() for change in (nearest, hardware.most))
+    return bool(best > -_WITHIN_REACH * trials.limit or not trials.plan.board.stack)
 
 
 def _best(options: Sequence[Option]) -> Option | None:
@@ -195,7 +208,9 @@ def _compensator(board: Board) -> dict[str, Any]:
 
 def _options(trials: Trials, remedies: Sequence[MoreCapacitors | FirmwareSetting]) -> list[Option]:
     """Estimate every remedy, then make sure of them, cheapest first, until one passes."""
-    pairs = [(_option(trials, r, r.cheapest(trials.estimate(r))), r) for r in remedies]
+    pairs = [
+        (_option(trials, r, r.cheapest(trials.estimate(r), trials.slopes)), r) for r in remedies
+    ]
     options = [option for option, _ in sorted(pairs, key=lambda pair: _rank(pair[0]))]
     for place, option in enumerate(options):
         # The surrogate is not wrong by a tenth of the limit, but the first miss is checked anyway.

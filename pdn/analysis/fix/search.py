@@ -1,10 +1,11 @@
 """The cheapest whole numbers that pass, from few trials of a function that need not be monotonic.
 
-This is constrained Bayesian optimisation (Gardner et al., ICML 2014). A Gaussian process models
-each margin, and the next trial is the point with the largest expected saving. No smooth model sees
-a lone pass between two anti-resonances, so if few cheaper points are left, all of them are tried.
+Where trials have slopes, `planes.py` goes first. The rest is constrained Bayesian optimisation
+(Gardner et al., ICML 2014). A Gaussian process models each margin, and the next trial is the point
+with the largest expected saving. No smooth model sees a lone pass between two anti-resonances, so
+if few cheaper points are left, all of them are tried.
 
-With `c` the cost of a point, `c*` that of the cheapest pass so r, and `mu` and `sigma` each
+With `c` the cost of a point, `c*` that of the cheapest pass so far, and `mu` and `sigma` each
 margin's posterior mean and standard deviation, the acquisition function is
 
     (1 - c / c*) * product over the margins of Phi(mu / sigma),
@@ -25,6 +26,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.special import log_ndtr
 
+from pdn.analysis.fix.planes import Point, best_of, cut_down
 from pdn.base.arrays import Floats, Ints
 
 _WORTH_A_TRIAL = 3e-4  # the expected saving, as a share of the best cost
@@ -46,7 +48,7 @@ class CountSearch:
     room: Ints  # how many more of each may be added
     price: Floats
     few: int  # points that can be tried one by one
-    tried: list[tuple[int, ...]] = field(default_factory=list)
+    tried: list[Point] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng(0)
@@ -55,14 +57,22 @@ class CountSearch:
         self._span = np.log1p(self.room / self._base)
         # Even among parts that cost nothing, fewer is better.
         self._price = self.price + 1e-6 * (self.price.max() or 1)
-        ends = np.vstack([0 * self.room, self.room, np.diag(self.room), self._counts(0.5)])
-        self.tried += dict.fromkeys(map(tuple, ends.tolist()))
+        self._add(np.vstack([0 * self.room, self.room]))
+        self._concave = True  # until the trials show otherwise
 
-    def cheapest(self, margins: Callable[[tuple[int, ...]], Floats]) -> tuple[int, ...]:
+    def cheapest(
+        self, margins: Callable[[Point], Floats], slopes: Callable[[Point], Floats] | None = None
+    ) -> Point:
         """Return the cheapest addition whose margins are all above zero, or the nearest miss.
 
-        Margins are in units of their limit, and minus infinity where there is no answer.
+        Margins are in units of their limit, and minus infinity where there is no answer. `slopes`
+        are as for `cut_down`.
         """
+        if slopes and self._concave:
+            if point := cut_down(self.tried, self.room, self._price, margins, slopes):
+                return point
+            self._concave = False
+        self._add(np.vstack([np.diag(self.room), self._counts(0.5)]))
         found = [margins(point) for point in self.tried]
         for _ in range(_BASE_TRIALS + _TRIALS_A_BANK * self.room.size):
             known = np.array(found)
@@ -76,7 +86,10 @@ class CountSearch:
                     break
         return self.tried[self._best(np.array(found))]
 
-    def _one_fewer(self, margins: Floats) -> list[tuple[int, ...]]:
+    def _add(self, points: Ints) -> None:
+        self.tried = list(dict.fromkeys([*self.tried, *map(tuple, points.tolist())]))
+
+    def _one_fewer(self, margins: Floats) -> list[Point]:
         """Return the untried points that have one part fewer than the cheapest pass."""
         best = self._best(margins)
         if margins[best].min() <= 0:
@@ -89,10 +102,10 @@ class CountSearch:
         best = self._best(margins)
         return float(self._price @ (self.tried[best] if margins[best].min() > 0 else 2 * self.room))
 
-    def _cheaper(self, margins: Floats) -> list[tuple[int, ...]]:
+    def _cheaper(self, margins: Floats) -> list[Point]:
         """Return every untried point that costs less, cheapest first; or none, if many do."""
         ceiling = self._ceiling(margins)
-        points: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
+        points: list[tuple[float, Point]] = [(0.0, ())]
         for room, price in zip(self.room, self._price, strict=True):
             longer = (
                 (cost + count * price, (*point, count))
@@ -105,11 +118,9 @@ class CountSearch:
         return [point for _, point in sorted(points) if point not in self.tried]
 
     def _best(self, margins: Floats) -> int:
-        least = margins.min(axis=1)
-        cost = np.where(least > 0, np.array(self.tried) @ self._price, np.inf)
-        return int(cost.argmin() if least.max() > 0 else least.argmax())
+        return best_of(np.array(self.tried), margins, self._price)
 
-    def _most_promising(self, margins: Floats) -> list[tuple[int, ...]]:
+    def _most_promising(self, margins: Floats) -> list[Point]:
         tried, best = np.array(self.tried), self._best(margins)
         ceiling = self._ceiling(margins)
         floor = margins[np.isfinite(margins)].min(initial=-1.0)

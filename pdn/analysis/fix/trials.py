@@ -4,34 +4,43 @@ A change must hold under every condition: at each corner, and at each edge time 
 the stated one. Few conditions ever decide, so the surrogate is solved only under those that have.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from joblib import Parallel, delayed
 
+from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.corners.plan import CaseIndex, Plan
+from pdn.analysis.sensitivity.tangents import NUDGE, Tangents
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.budget import total
 from pdn.analysis.solving.bump_currents import shares_of_limits
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.refinement import finer
 from pdn.analysis.solving.threshold import OCTAVE, stepped
 from pdn.base.arrays import Floats
 from pdn.base.errors import UnstableError
+from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
 
 Change: TypeAlias = tuple[tuple[str, Any], ...]  # keys and their new values
 Margins: TypeAlias = Callable[[Change], Floats]  # V, of droop and overshoot, less both errors
+# V of each margin for one more of each of some keys, (margins, keys); NaN where there are none
+Slopes: TypeAlias = Callable[[Change, Sequence[str]], Floats]
 
 _ROUGH_MESH = 10  # cells a side: quick enough for hundreds of trials
+_TRACE = 0.01  # of a part: what the surrogate has in an empty bank, so that it has a slope
 _ROUGH_EXCERPT = 0.03  # of the limits; the real solves correct for a steady difference
 _BUMP_AIM = 0.995  # of a current limit: just clear of it, so that the real solve agrees
+_REMOVABLE = 0.75  # of a mesh error, by one refinement; a change that needs more is given up
 _ROUNDS = 8  # of searching and checking, at most
 _ROUGH_WORK = 0.05  # of a real solve, for the progress bar
 _GOOD_ENOUGH = 0.01  # a saving too small to be worth another real solve
@@ -45,7 +54,7 @@ class Remedy(Protocol):
 
     def cost(self, change: Change) -> float: ...
 
-    def cheapest(self, margins: Margins) -> Change:
+    def cheapest(self, margins: Margins, slopes: Slopes) -> Change:
         """Return the cheapest change whose margins are above zero, or else the nearest miss."""
 
 
@@ -82,9 +91,23 @@ def coarsened(board: Board) -> Board:
     return board.with_meshes(lambda mesh: min(mesh, _ROUGH_MESH))
 
 
-def surrogate(board: Board, rail: str = "") -> ModelCache:
-    """Return the board on small meshes, with the budget's items but no mesh error."""
-    return ModelCache.of(coarsened(board), mesh_error=False, rail=rail)
+def bank_counts(board: Board) -> dict[str, float]:
+    """Return the count of each bank and each shunt, by its key."""
+    values = numbers(board, "board.")
+    keys = matching("board.bank.*.count", values) + matching("board.*.shunt.count", values)
+    return {key: values[key] for key in keys}
+
+
+def _with_count(board: Board, key: str, count: float) -> Board:
+    return with_number({"board": board}, key, count)["board"]
+
+
+def _surrogate(board: Board) -> Board:
+    board = coarsened(board)
+    for key, count in bank_counts(board).items():
+        if board.stack and not count:
+            board = _with_count(board, key, _TRACE)
+    return board
 
 
 class Trials:
@@ -99,6 +122,9 @@ class Trials:
         self._checks: dict[Change, dict[str, _Check]] = {}
         self._deciding: set[_Condition] = set()
         self._rough: dict[tuple[Change, _Condition], Floats] = {}
+        self._slopes: dict[tuple[Change, _Condition, int], Floats] = {}  # by rail
+        self._latest: dict[_Condition, tuple[Change, Assessment]] = {}
+        self._retuning = False
         self._asked: dict[Change, str] = {}
         self._caches: dict[tuple[str, bool], tuple[Board, ModelCache]] = {}
         # By corner: each array's real mean with its errors, over the surrogate's.
@@ -109,6 +135,37 @@ class Trials:
     def slower_is_worse(self) -> bool:
         """Whether an edge slower than the stated one has decided any change."""
         return any(condition.edge_step for condition in self._deciding)
+
+    def retuning(self, board: Board) -> "Trials":
+        """Return trials in which `board`'s regulators are designed afresh for each change.
+
+        With no change that gives the same board, so what is known of that one still holds.
+        """
+        regulators = {own.name: own.regulator for own in board.supplies if own.regulator}
+        other = copy.copy(self)
+        other.plan = replace(self.plan, board=self.plan.board.with_regulators(regulators))
+        other.real, other._checks = {(): self.check(())}, {(): self._checks[()]}
+        other._rough = {key: margins for key, margins in self._rough.items() if not key[0]}
+        other._deciding, other._crowding = set(self._deciding), dict(self._crowding)
+        other._asked, other._latest, other._retuning = {}, {}, True
+        return other
+
+    def refine(self, given: Board, change: Change) -> bool:
+        """Move to finer meshes than `given` while their error alone keeps a change from passing.
+
+        Returns whether it moved. The surrogate stays as it is.
+        """
+        first = self.plan
+        while assessment := self._kept_open_by_mesh(change):
+            rail = assessment.tightest
+            hopeless = change and -rail.slack.min() > _REMOVABLE * rail.mesh_error
+            if hopeless or not (board := finer(given, self.plan.board, assessment)):
+                break
+            self.plan = replace(self.plan, board=board)
+            self.real = {(): self.real[()]} if change else {}
+            # Bumps that were ruled out by their mesh error get another trial.
+            self._rough = {key: m for key, m in self._rough.items() if np.isfinite(m).all()}
+        return self.plan is not first
 
     def specs(self, change: Change, corner: str) -> tuple[Board, Workload]:
         cell = CaseIndex(0, dict(change), corner, None)
@@ -135,7 +192,7 @@ class Trials:
         checks = self._checks[change]
         return {corner: checks[corner].slack for corner in self.plan.corners if corner in checks}
 
-    def kept_open_by_mesh(self, change: Change) -> Assessment | None:
+    def _kept_open_by_mesh(self, change: Change) -> Assessment | None:
         """Judge a change at its worst corner, if the mesh error alone keeps it from passing."""
         self.check(change)
         checks = self._checks[change]
@@ -153,7 +210,7 @@ class Trials:
         """Search and check by turns; return the cheapest real pass, or else the nearest miss."""
         passed: list[Change] = []
         for _ in range(_ROUNDS):
-            change = remedy.cheapest(self.estimate(remedy))
+            change = remedy.cheapest(self.estimate(remedy), self.slopes)
             enough = (1 - _GOOD_ENOUGH) * min(map(remedy.cost, passed), default=np.inf)
             if change in self.real or remedy.cost(change) >= enough:
                 break
@@ -181,6 +238,19 @@ class Trials:
             return np.asarray(self._solve_rough(change) + gap - aim)
 
         return margins
+
+    def slopes(self, change: Change, keys: Sequence[str]) -> Floats:
+        """Return `Slopes` of the rough margins, each under the condition that decides it."""
+        found = np.full((self._no_answer.size, len(keys)), np.nan)
+        if self._retuning or not np.isfinite(self._solve_rough(change)).all():
+            return found
+        for margin in range(len(found)):
+            condition = min(self._deciding, key=lambda c: (self._rough[change, c][margin], c))
+            rail, side = divmod(margin, 2)
+            if (key := (change, condition, rail)) not in self._slopes:
+                self._slopes[key] = self._rail_slopes(*key, keys)
+            found[margin] = self._slopes[key][side]
+        return found
 
     def record(self, remedy: Remedy) -> list[Trial]:
         margins = self.estimate(remedy)
@@ -260,20 +330,40 @@ class Trials:
                     if self._overloads_bumps(change, condition.corner):
                         self._rough[change, condition] = self._no_answer
                         continue
-                    cache, workload = self._cache(change, condition.corner, real=False)
-                    load = self.excerpt.cut(_slowed(workload, condition.edge_step, cache))
-                    rails = cache.budgeted(load).rails
+                    rails = self._budgeted(change, condition).rails
                     self._rough[change, condition] = np.concatenate([own.margins for own in rails])
                 except UnstableError:
                     self._rough[change, condition] = self._no_answer
                 self._advance(_ROUGH_WORK)
         return np.asarray(np.min([self._rough[change, c] for c in self._deciding], axis=0))
 
+    def _budgeted(self, change: Change, condition: _Condition) -> Assessment:
+        """Solve the surrogate, and keep the answer until its slopes have been asked for."""
+        if condition not in self._latest or self._latest[condition][0] != change:
+            cache, workload = self._cache(change, condition.corner, real=False)
+            load = self.excerpt.cut(_slowed(workload, condition.edge_step, cache))
+            self._latest[condition] = change, cache.budgeted(load)
+        return self._latest[condition][1]
+
+    def _rail_slopes(
+        self, change: Change, condition: _Condition, rail: int, keys: Sequence[str]
+    ) -> Floats:
+        found = np.full((2, len(keys)), np.nan)
+        if tangents := Tangents.of(self._budgeted(change, condition).rails[rail], as_played=False):
+            board = _surrogate(self.specs(change, condition.corner)[0])
+            counts = bank_counts(board)
+            for column, key in enumerate(keys):
+                nudged = assemble(_with_count(board, key, counts[key] * (1 + NUDGE)).compensated())
+                if (difference := tangents.difference(nudged, 1.0)) is not None:
+                    found[:, column] = -difference[0] / (2 * NUDGE * counts[key])
+        return found
+
     def _cache(self, change: Change, corner: str, real: bool) -> tuple[ModelCache, Workload]:
         """Firmware leaves the board as it is, so those trials share its models."""
         board, workload = self.specs(change, corner)
         if (key := (corner, real)) not in self._caches or self._caches[key][0] != board:
-            self._caches[key] = board, ModelCache.of(board) if real else surrogate(board)
+            cache = ModelCache.of(board if real else _surrogate(board), mesh_error=real)
+            self._caches[key] = board, cache
         return self._caches[key][1], workload
 
 

@@ -18,7 +18,7 @@ from joblib import Parallel, delayed
 
 from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.sensitivity.moments import swing, worst_places
-from pdn.analysis.sensitivity.tangents import Tangents, deciding
+from pdn.analysis.sensitivity.tangents import NUDGE, Tangents, deciding
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
@@ -40,9 +40,6 @@ _EDGE_TIME = "workload.edge_time"
 SHARE = 0.1  # of a key's value: the change that slopes are quoted for
 MAX_KEYS = 2000
 _STEP = 0.02  # h: large beside the models' errors, and small beside the curvature
-# The share by which a key is moved, to see what it does to the circuit. The slopes are off by about
-# as much; with less, the rounding of a retuned compensator shows.
-_NUDGE = 2e-3
 _MODEL_ERROR = 2e-2  # of the swing; it cancels in a difference (see `_at_rows`)
 _SEARCH_ERROR = 1e-5  # of the swing; it does not cancel
 _OF_A_BANK = "count", "capacitance_scale", "esr_scale", "esl", "mounting"
@@ -119,7 +116,7 @@ def slopes(
         low, high = (value * (1 - _STEP), value * (1 + _STEP)) if value else (0, 1)
         change, difference = SHARE * value or 1.0, None
         if tangents and value and key != _EDGE_TIME:
-            difference = tangents.difference(network(key, value * (1 + _NUDGE)), _STEP / _NUDGE)
+            difference = tangents.difference(network(key, value * (1 + NUDGE)), _STEP / NUDGE)
         if difference is None:
             difference = solved(key, high) - solved(key, low)
         played, budget = difference * change / (high - low)

@@ -24,6 +24,9 @@ from pdn.reduction.transposed import reduce_adjoint
 from pdn.transient.adjoint import Gradient, gradient, same_weights, wired_alike
 from pdn.transient.envelope import DROOP, OVERSHOOT
 
+# The share by which a key is moved, to see what it does to the circuit. The slopes are off by about
+# as much; with less, the rounding of a retuned compensator shows.
+NUDGE = 2e-3
 _ADJOINT_ERROR = 5e-3  # of the swing; the whole Krylov model is far within this bound
 
 
