@@ -82,24 +82,25 @@ class Board(BoardSpec):
             with naming_rail(name if self.rails else ""):
                 trials[name] = _with(buck, buck.trial_compensator())
         network = assemble(self.with_meshes(lambda _: _DESIGN_MESH).with_regulators(trials))
-        return self.with_regulators(
-            {
-                name: _with(buck, _derived_compensator(buck, network.for_rail(name)))
-                for name, buck in bucks.items()
-            }
-        )
+        return self.with_regulators(_designed(bucks, network))
 
 
 def _with(buck: Regulator, compensator: Compensator) -> Regulator:
     return buck.model_copy(update={"compensator": compensator})
 
 
-def _derived_compensator(buck: Regulator, trial: Network) -> Compensator:
-    """Design a loop from the gain round it in a network that has its `trial_compensator`."""
+def _designed(bucks: dict[str, Regulator], trial: Network) -> dict[str, Regulator]:
+    """Design each loop from the gain round it, in a network that has its `trial_compensator`."""
     from pdn.linalg.solves import phasors
 
-    assert buck.bandwidth and trial.regulator
-    injected = np.zeros(trial.circuit.unknowns)
-    injected[trial.regulator.demand] = 1
-    returned = phasors(trial.circuit, buck.bandwidth, injected, once=True)[trial.regulator.command]
-    return buck.derived_compensator(-returned / (1 + returned))
+    loops = {rail.rail: rail.regulator for rail in trial.every_rail() if rail.regulator}
+    injected = np.zeros((trial.circuit.unknowns, len(bucks)))
+    injected[[loops[name].demand for name in bucks], range(len(bucks))] = 1
+    bandwidths = {buck.bandwidth for buck in bucks.values() if buck.bandwidth}
+    answers = {hertz: phasors(trial.circuit, hertz, injected, once=True) for hertz in bandwidths}
+    designed = {}
+    for column, (name, buck) in enumerate(bucks.items()):
+        assert buck.bandwidth
+        returned = answers[buck.bandwidth][loops[name].command, column]
+        designed[name] = _with(buck, buck.derived_compensator(-returned / (1 + returned)))
+    return designed
