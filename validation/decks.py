@@ -7,10 +7,7 @@ import numpy as np
 
 
 def copies(deck: str, count: int) -> str:
-    """Lay a flat deck of two-node elements out `count` times, and print from every copy.
-
-    Each printed node stays printed once, from the next copy in turn, as `NODE_COPY`.
-    """
+    """Lay a flat deck of two-node elements out `count` times. Each copy prints as the deck does."""
     title, _, body = deck.partition("\n")
     cards = [line.split(maxsplit=3) for line in body.split("\n") if line[:1].isalpha()]
     lines = [title]
@@ -18,7 +15,7 @@ def copies(deck: str, count: int) -> str:
         for *names, rest in cards:
             lines.append(" ".join([*(n if n == "0" else f"{n}_{copy}" for n in names), rest]))
     nodes = re.findall(r"v\((\S+)\)", body)
-    probes = " ".join(f"v({node}_{k % count})" for k, node in enumerate(nodes))
+    probes = " ".join(f"v({node}_{copy})" for copy in range(count) for node in nodes)
     return "\n".join([*lines, re.search(r"(?m)^\.tran .*", body)[0], f".print tran {probes}\n"])
 
 

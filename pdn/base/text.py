@@ -91,7 +91,8 @@ def read_text(path: Path) -> str:
     decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None:
         raise InputError(f"{path}: not a text file; save it as UTF-8")
-    return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
+    text = str(decoded)
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_utf8(path: Path) -> bytes:

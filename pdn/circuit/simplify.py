@@ -1,4 +1,4 @@
-"""Smaller circuits that behave the same: shorted nodes joined, and series chains merged."""
+"""Smaller circuits that behave the same: shorts joined, chains merged, unread parts dropped."""
 
 from dataclasses import replace
 
@@ -79,6 +79,32 @@ def merge_series(circuit: Circuit, keep: Bools) -> tuple[Circuit, Ints]:
         incidence, resistance, inductance, elastance, circuit.controlled, part, circuit.parts
     )
     return substituted(merged, substitution(unknown)), unknown
+
+
+def only_parts_with(circuit: Circuit, unknowns: Ints) -> tuple[Circuit, Ints]:
+    """Drop what meets some unknowns only through ground, and return where each unknown has gone.
+
+    A grid's supply and ground nets are often such separate parts.
+    """
+    incidence = circuit.incidence
+    first_end = np.append(incidence.indices, GROUND)[incidence.indptr[:-1]]
+    ends = np.diff(incidence.indptr)
+    joined = np.column_stack([first_end.repeat(ends), incidence.indices])
+    part = groups(circuit.unknowns, np.vstack([joined, np.transpose(circuit.controlled.nonzero())]))
+    kept = np.isin(part, part[unknowns])
+    unknown = np.where(kept, np.cumsum(kept) - 1, GROUND)[:-1]
+    if kept[:-1].all():
+        return circuit, unknown
+    branches = kept[first_end] & (ends > 0)
+    smaller = replace(
+        circuit,
+        incidence=incidence[:, branches],
+        resistance=circuit.resistance[branches],
+        inductance=circuit.inductance[branches],
+        elastance=circuit.elastance[branches],
+        part=circuit.part[branches],
+    )
+    return substituted(smaller, substitution(unknown)), unknown
 
 
 def relative_voltages(circuit: Circuit, short_times: bool) -> Sparse:

@@ -106,9 +106,9 @@ def _earlier_release(bench):
     return environment
 
 
-def _spice(bench, deck, *options, **environment):
+def _spice(bench, deck, *options, **settings):
     (bench.folder / "deck.cir").write_text(deck)
-    return bench.pdn("spice", "deck.cir", "--json", *options, **environment)
+    return bench.pdn("spice", "deck.cir", "--json", *options, **settings)
 
 
 def _gain(job, bench, deck, ours, earlier, at_least, detail):
@@ -126,12 +126,14 @@ def _shared_shapes(bench, earlier):
         return
     deck = read_text(bench.data / "ibmpg" / "ibmpg1t.spice.bz2")
     twelve = decks.copies(deck, 12)
-    ours = _spice(bench, twelve, "--csv", "twelve.csv")
-    time, *columns = np.loadtxt(bench.folder / "twelve.csv", delimiter=",", skiprows=1).T
+    ours = _spice(bench, twelve)
+    _spice(bench, twelve, "--csv", "twelve.csv", runs=1)
+    table = np.genfromtxt(bench.folder / "twelve.csv", delimiter=",", names=True, deletechars="")
     nodes, times, volts = ibm_grids.waveforms(bench.data)
-    printed = dict(zip(re.findall(r"v\((\S+)\)", deck.lower()), columns, strict=True))
-    found = np.column_stack([np.interp(times, time, printed[node.lower()]) for node in nodes])
-    detail = f"within {format_quantity(abs(found - volts).max(), 'V', 2)} of IBM's waveforms"
+    columns = [table[f"v({node}_{copy})"] for copy in range(12) for node in nodes]
+    found = np.column_stack([np.interp(times, table["time"], column) for column in columns])
+    error = format_quantity(abs(found - np.tile(volts, 12)).max(), "V", 2)
+    detail = f"all {len(columns)} outputs are within {error} of IBM's waveforms"
     yield _gain("Twelve copies of ibmpg1t", bench, twelve, ours, earlier, 4, detail)
 
     short = _spice(bench, deck).seconds

@@ -27,6 +27,7 @@ from pdn.reduction.arnoldi import Arnoldi
 from pdn.reduction.convergence import check_order, with_distinct_poles
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.krylov import SMALL
+from pdn.reduction.memory import require_room
 from pdn.reduction.model import TOO_WIDE, ReducedModel
 from pdn.reduction.modes import Projection, diagonalise
 from pdn.transient.march import March
@@ -79,6 +80,7 @@ def reduced(problem: TransientProblem) -> Attempt:
     # Too large a model is refused, and so is a singular or unstable one.
     with suppress(InputError, np.linalg.LinAlgError):
         check_order(2 * ports, states)
+        require_room(problem.system, usual_order)
         run, changes = _Run(problem), []
         for earlier, model in pairwise(run.models()):
             changes.append(run.trial_change(earlier, model))
@@ -87,6 +89,7 @@ def reduced(problem: TransientProblem) -> Attempt:
                 yield response
                 return
             check_order(run.order, states)
+            require_room(problem.system, run.order + 2 * ports, held=run.order)
             yield _seconds(problem, max(usual_order, run.order))
 
 

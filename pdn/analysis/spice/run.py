@@ -18,7 +18,7 @@ from pdn.base.progress import progress, stage
 from pdn.circuit.assembly import Assembly, assemble, assemble_dc
 from pdn.circuit.branches import GROUND, Circuit
 from pdn.circuit.elements import Elements
-from pdn.circuit.simplify import relative_voltages, substituted
+from pdn.circuit.simplify import only_parts_with, relative_voltages, substituted
 from pdn.circuit.system import OutputGroup, System
 from pdn.formats.spice.deck import Deck, Probe, Transient, read_deck
 from pdn.formats.spice.statements import folded
@@ -36,6 +36,7 @@ _FORMS: dict[str, Callable[..., Floats]] = {
 _WIDE_RANGE = 1e8
 _REFINED = 1e-10  # of the largest voltage
 _MAX_REFINEMENTS = 30
+_FLOATS_AT_DC = "no DC path to ground, and start from 0 V"
 
 
 @stage("Running the netlist")
@@ -144,26 +145,29 @@ class _Run:
         self._metered = np.where(passive, deck.elements.rows.size + np.cumsum(passive) - 1, watched)
 
     def op(self) -> SpiceTable:
-        solve, _ = self._bias(transient=False)
-        return SpiceTable("op", np.zeros(1), tuple(self._names), solve()[None])
+        assembly, injected, offset = self._assembled_dc(transient=False)
+        self._note_floating(assembly, _FLOATS_AT_DC)
+        values = self._bias(assembly, injected, offset)
+        return SpiceTable("op", np.zeros(1), tuple(self._names), values[None])
 
     def tran(self, engine: str) -> SpiceTable:
-        card, rows = self._deck.tran, self._elements.rows
+        card = self._deck.tran
         assert isinstance(card, Transient)
         self._check_size(2 * card.stop / card.step)
         if any(self._forms):
             raise InputError("a transient has no magnitude or phase; print v(node) or i(element)")
-        solve_bias, floats = (
-            (lambda: np.zeros(1), False) if card.uic else self._bias(transient=True)
-        )
-        driven = (rows["shape"] >= 0) | (card.uic & (rows["level"] != 0))
-        keep = None if card.uic else self._ends.ravel()
-        with second_core() as background:
-            solving = background.start(solve_bias)
-            system, state = self._assembled(driven, keep, short_times=True)
-            problem = TransientProblem(self._elements, card, system, state)
-            bias = solving.result()
-        (time, values, lowest, highest, error), engine = solve_transient(problem, engine, floats)
+        if card.uic:
+            response, engine = solve_transient(self._problem(card), engine, floats=False)
+            bias = np.zeros(1)
+        else:
+            with second_core() as background:
+                assembling = background.start(self._assembled_dc, True)
+                biasing = background.start(lambda: self._bias(*assembling.result()))
+                problem = self._problem(card)
+                floats = self._note_floating(assembling.result()[0], _FLOATS_AT_DC)
+                response, engine = solve_transient(problem, engine, floats)
+                bias = biasing.result()
+        time, values, lowest, highest, error = response
         bounds = lowest + bias, highest + bias
         return SpiceTable("tran", time, tuple(self._names), values + bias, bounds, error, engine)
 
@@ -189,18 +193,27 @@ class _Run:
             "ac", frequencies, tuple(columns), np.column_stack(list(columns.values()))
         )
 
-    def _bias(self, transient: bool) -> tuple[Callable[[], Floats], bool]:
-        """Return what solves for the outputs at DC, and whether some node floats there."""
+    def _problem(self, card: Transient) -> TransientProblem:
+        rows = self._elements.rows
+        driven = (rows["shape"] >= 0) | (card.uic & (rows["level"] != 0))
+        keep = None if card.uic else self._ends.ravel()
+        system, state = self._assembled(driven, keep, short_times=True)
+        return TransientProblem(self._elements, card, system, state)
+
+    @np.errstate(all="ignore")  # on whichever thread it runs
+    def _assembled_dc(self, transient: bool) -> tuple[Assembly, Floats, Floats]:
         values = self._elements.source_values(transient)
-        assembly, injected, offset = assemble_dc(self._elements, values, self._metered)
-        self._note_floating(assembly, "no DC path to ground, and start from 0 V")
+        return assemble_dc(self._elements, values, self._metered)
 
-        @np.errstate(all="ignore")  # on whichever thread it runs
-        def solve() -> Floats:
-            solved = _dc_voltages(assembly.circuit, injected) if injected.size else injected
-            return np.asarray(self._weights(assembly) @ solved + offset[self._ends] @ [1, -1])
-
-        return solve, bool(assembly.floating.size)
+    @np.errstate(all="ignore")
+    def _bias(self, assembly: Assembly, injected: Floats, offset: Floats) -> Floats:
+        """Return the outputs at the operating point."""
+        weights = self._weights(assembly)
+        circuit, unknown = only_parts_with(assembly.circuit, weights.indices)
+        solved, kept = np.zeros(injected.size), unknown != GROUND
+        if kept.any():
+            solved[kept] = _dc_voltages(circuit, injected[kept])
+        return np.asarray(weights @ solved + offset[self._ends] @ [1, -1])
 
     def _assembled(
         self, driven: Bools, keep: Ints | None, short_times: bool
@@ -208,6 +221,9 @@ class _Run:
         """Return the system for changes from the operating point, and its initial conditions."""
         assembly = assemble(self._elements, driven, keep, self._metered)
         self._note_floating(assembly, "no path to ground, and count from 0 V at one of them")
+        if keep is not None:
+            read = self._weights(assembly).indices
+            assembly = assembly.mapped(*only_parts_with(assembly.circuit, read))
         matrix = relative_voltages(assembly.circuit, short_times)
         circuit, inputs = substituted(assembly.circuit, matrix), matrix.T @ assembly.inputs
         kinds = [("current", "A") if current else ("voltage", "V") for current in self._is_current]
@@ -223,10 +239,12 @@ class _Run:
         shape = len(unknown), assembly.circuit.unknowns
         return sparse.csr_array((1.0 - 2 * side, (output, unknown[output, side])), shape=shape)
 
-    def _note_floating(self, assembly: Assembly, consequence: str) -> None:
+    def _note_floating(self, assembly: Assembly, consequence: str) -> bool:
+        """Warn of nodes that float, and say whether there are any."""
         if assembly.floating.size:
             nodes = self._elements.node_list(assembly.floating)
             self._deck.warnings.append(f"unloaded nodes have {consequence}: {nodes}")
+        return bool(assembly.floating.size)
 
     def _check_size(self, rows: float) -> None:
         if rows * len(self._names) > MAX_SAMPLES:

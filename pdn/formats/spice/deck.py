@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ import numpy as np
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError, suggest
 from pdn.circuit.branches import GROUND
-from pdn.circuit.elements import Elements, listed
+from pdn.circuit.elements import Elements, is_among, listed
 from pdn.formats.spice.expressions import Formula
 from pdn.formats.spice.flatten import GROUND_NAMES, MAX_DEPTH, flatten, top_parameters
 from pdn.formats.spice.parameters import Parameters
 from pdn.formats.spice.parasitics import SERIES
 from pdn.formats.spice.scopes import NO_EFFECT, read_scopes
 from pdn.formats.spice.statements import Source, folded
+from pdn.formats.spice.words import NameIndex
 
 MAX_POINTS = 20_000_000
 ANALYSES = ("tran", "ac", "op")
@@ -68,6 +70,14 @@ class Deck:
         asked = self.tran is not None, self.frequencies is not None, self.op
         return [name for name, wanted in zip(ANALYSES, asked, strict=True) if wanted]
 
+    @cached_property
+    def _node_index(self) -> NameIndex:
+        return NameIndex(self.elements.nodes)
+
+    @cached_property
+    def _element_index(self) -> NameIndex:
+        return NameIndex(self.elements.names)
+
     def parse_probes(self, text: str) -> list[Probe]:
         """Read a list such as 'v(a) v(a,b) i(v1) vdb(a)'."""
         if stray := _PROBE.sub(" ", text).replace(",", " ").split():
@@ -79,8 +89,9 @@ class Deck:
                 probes.append(Probe(name, form, (self.node(first), self.node(second or "0"))))
                 continue
             inner = re.sub(r"^[a-z]\.(?=x)", "", first)  # ngspice calls x1.v1 "v.x1.v1"
-            found = np.flatnonzero(self.elements.names == inner.encode())
-            if second or found.size != 1 or not self.elements.of_kind("rlcveh")[found[0]]:
+            found = self._element_index.find(inner)
+            kinds = self.elements.rows["kind"][found]
+            if second or found.size != 1 or not is_among(kinds, "rlcveh").all():
                 raise InputError(f"cannot print {name}; name one R, L, C, V, E or H element")
             probes.append(Probe(name, form, element=int(found[0])))
         return probes
@@ -88,9 +99,9 @@ class Deck:
     def node(self, name: str) -> int:
         if name in GROUND_NAMES:
             return GROUND
-        nodes = self.elements.nodes
-        for found in np.flatnonzero(nodes == name.encode()):
+        for found in self._node_index.find(name):
             return int(found)
+        nodes = self.elements.nodes
         near = nodes[np.strings.startswith(nodes, name[:-2].encode())]
         known = [node.decode() for node in (near if near.size else nodes)[:2000]]
         raise InputError(f"there is no node {name}; {suggest(name, known)}")

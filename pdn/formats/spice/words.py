@@ -120,9 +120,41 @@ def _boundaries(codes: Array) -> tuple[Ints, Ints, Ints, Ints]:
         part = codes[first : first + _BYTES_AT_ONCE + 1]
         in_word = (part > ord(" ")) & ~is_among(part, "=,()")
         marks = in_word[1:] != in_word[:-1], part[:-1] == ord("\n"), part[:-1] == ord("=")
-        found.append([first + np.flatnonzero(mark) for mark in marks])
-    changes, breaks, equals = map(np.concatenate, zip(*found, strict=True))
-    return changes[::2] + 1, changes[1::2] + 1, breaks, equals
+        changes, breaks, equals = (first + np.flatnonzero(mark) for mark in marks)
+        inside = int(in_word[0])
+        found.append([changes[inside::2] + 1, changes[1 - inside :: 2] + 1, breaks, equals])
+    start, stop, breaks, equals = map(np.concatenate, zip(*found, strict=True))
+    return start, stop, breaks, equals
+
+
+def _hashed(items: Array) -> tuple[Array, Array]:
+    """Return each item (or row) as a row of 64-bit integers, and a hash of it."""
+    if items.itemsize % 8:
+        items = items.astype(f"S{items.itemsize // 8 * 8 + 8}")
+    packed = np.ascontiguousarray(items).view(np.uint64).reshape(len(items), -1)
+    key = np.zeros(len(items), dtype=np.uint64)
+    for own in batches(len(items), 8 * packed.shape[1]):
+        for column in packed[own].T:
+            mixed = key[own] ^ (key[own] >> np.uint64(29)) ^ column
+            key[own] = mixed * np.uint64(0x9E3779B97F4A7C15)
+    return packed, key
+
+
+class NameIndex:
+    """Finds names among many. A dictionary of them would take five times as long to make."""
+
+    def __init__(self, names: Array) -> None:
+        self._names, key = names, _hashed(names)[1]
+        self._order = np.argsort(key)
+        self._sorted = key[self._order]
+
+    def find(self, name: str) -> Ints:
+        """Return each place at which a name stands."""
+        (key,) = _hashed(np.array([name.encode()], dtype=self._names.dtype))[1]
+        alike = self._order[
+            self._sorted.searchsorted(key) : self._sorted.searchsorted(key, "right")
+        ]
+        return np.asarray(alike[self._names[alike] == name.encode()])
 
 
 def distinct(items: Array) -> tuple[Ints, Ints]:
@@ -132,15 +164,7 @@ def distinct(items: Array) -> tuple[Ints, Ints]:
     """
     if len(items) < 2:
         return np.arange(len(items)), np.arange(len(items))
-    if items.itemsize % 8:
-        items = items.astype(f"S{items.itemsize // 8 * 8 + 8}")
-    packed = np.ascontiguousarray(items).view(np.uint64).reshape(len(items), -1)
-    key = np.zeros(len(items), dtype=np.uint64)
-    parts = batches(len(items), 8 * packed.shape[1])
-    for own in parts:
-        for column in packed[own].T:
-            mixed = key[own] ^ (key[own] >> np.uint64(29)) ^ column
-            key[own] = mixed * np.uint64(0x9E3779B97F4A7C15)
+    packed, key = _hashed(items)
     # With its position in the low bits of each key, a plain sort does the work of an argsort.
     bits = np.uint64(len(items).bit_length())
     key = np.sort(key >> bits << bits | np.arange(len(items), dtype=np.uint64))
@@ -148,6 +172,7 @@ def distinct(items: Array) -> tuple[Ints, Ints]:
     heads = np.flatnonzero(np.append(True, key[1:] >> bits != key[:-1] >> bits))
     leader = np.empty_like(order)
     leader[order] = np.repeat(order[heads], np.diff(heads, append=order.size))
+    parts = batches(len(items), 8 * packed.shape[1])
     if not all(np.array_equal(packed.take(leader[own], axis=0), packed[own]) for own in parts):
         clashes = np.flatnonzero((packed[leader] != packed).any(axis=1))
         _, first, which = np.unique(packed[clashes], axis=0, return_index=True, return_inverse=True)

@@ -198,3 +198,15 @@ def test_a_bulk_capacitor_behind_its_inductance_survives_tiny_steps():
 def test_a_tiny_inductor_keeps_its_digits_at_low_frequency():
     cards = "I1 0 a AC 1 | L1 a b 1p | R1 a b 1 | R2 b c 5 | C1 c 0 1n | .ac lin 1 1 1"
     assert run(cards)["vi(a)"][0] == pytest.approx(-1 / (2e-9 * np.pi), rel=1e-6)
+
+
+def test_parts_that_no_output_reads_are_dropped_unless_something_couples_them():
+    tank = "I1 0 a AC 1 PWL(0 1 1n 2) | L1 a x 1n | R1 x 0 1 | C1 a 0 1n"
+    coupled = "L2 b 0 1n | K1 L1 L2 0.5 | R2 b 0 1 | G1 0 c b 0 1 | R3 c 0 1"
+    apart = "I2 0 d AC 1 PWL(0 3 2n 0) | R4 d 0 1 | C4 d 0 1n | V1 s 0 5 | R5 s e 1 | R6 e 0 4"
+    deck = f"{tank} | {coupled} | {apart} | .tran 1n 5n | .ac lin 1 1g 1g"
+    whole = run(deck).tables
+    for node in "cdes":
+        alone = run(deck, probes=[f"v({node})"]).tables
+        assert alone["tran"].values[-1, 0] == pytest.approx(whole["tran"][f"v({node})"][-1], 1e-3)
+        assert alone["ac"][f"vi({node})"] == pytest.approx(whole["ac"][f"vi({node})"])
