@@ -18,6 +18,7 @@ from scipy import sparse
 
 from pdn.base.arrays import Array, Floats, Ints, Sparse
 from pdn.base.errors import InputError
+from pdn.base.memory import require_memory
 from pdn.base.progress import stage
 from pdn.circuit.branches import Circuit
 from pdn.linalg._cholesky import QUEUE, SCRATCH, Incidence, factorise, list_rows
@@ -115,6 +116,7 @@ class _Pattern:
     def factor(self, admittance: Floats) -> Factor | None:
         """Return None if the matrix is not safely positive definite."""
         taps, panels = len(self._taps.values), self._start.size - 1
+        require_memory(8 * LANES * self._row.size, "factorising", "use a coarser mesh")
         values = aligned(taps + self._row.size)
         values[:taps] = self._taps.values
         factor = Panels(self._start, self._row, values[taps:])

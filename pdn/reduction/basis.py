@@ -14,8 +14,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from pdn.base.arrays import Array, Floats, Ints
+from pdn.base.memory import require_memory
 from pdn.linalg.products import inner_products, subtract_products
 
+MEMORY_REMEDY = "use a coarser mesh, fewer ports or channels, or a larger tolerance"
 _DEFLATION = 1e-7  # a vector is dropped if less than this share of it lies outside the basis
 _MOST_IN_DOUBLE = 2**18  # states; a smaller basis is not worth compiling the kernels twice
 _SLAB_VALUES, _LEAST_SLAB_ROWS = 2**22, 64  # `R` grows by a slab at a time, and is never copied
@@ -76,9 +78,15 @@ class Basis:
         self.triangle = np.block([above, [-inverse @ overlap @ self.triangle, inverse]])
         for number, row in enumerate(rows, old):
             if number % self._slab_rows == 0:
-                self._slabs.append(np.empty((self._slab_rows, row.size), storage_type(row.size)))
+                self._add_slab()
             self._slabs[-1][number % self._slab_rows] = row
         return np.asarray(rows)
+
+    def _add_slab(self) -> None:
+        kind = storage_type(self.states)
+        size = kind.itemsize * self._slab_rows * self.states
+        require_memory(size, "reducing this circuit", MEMORY_REMEDY)
+        self._slabs.append(np.empty((self._slab_rows, self.states), kind))
 
     def _subtract(self, rows: Floats, weights: Floats) -> None:
         """Take `weights V` from `rows`, in place."""

@@ -3,7 +3,7 @@
 from pdn.base.memory import require_memory
 from pdn.circuit.system import System
 from pdn.linalg.factor import factor_bytes
-from pdn.reduction.basis import storage_type
+from pdn.reduction.basis import MEMORY_REMEDY, storage_type
 from pdn.reduction.combinations import worth_combining
 from pdn.reduction.excitation import Excitation
 from pdn.reduction.krylov import cached_factors
@@ -33,5 +33,4 @@ def usual_order(system: System, load: Excitation) -> int:
 def require_room(system: System, order: int, held: int = 0) -> None:
     """Refuse to start on a basis of that `order`, or to grow to it from one that is `held`."""
     size = reduction_bytes(system, order) - (reduction_bytes(system, held) if held else 0)
-    remedy = "use a coarser mesh, fewer ports or channels, or a larger tolerance"
-    require_memory(size, "reducing this circuit", remedy)
+    require_memory(size, "reducing this circuit", MEMORY_REMEDY)

@@ -9,9 +9,11 @@ import numpy as np
 
 from pdn.analysis.signoff.record import SignoffRecord
 from pdn.base.arrays import Floats
+from pdn.base.memory import require_memory
 from pdn.transient.envelope import DROOP, OVERSHOOT
 
 SIDES = {"droop": DROOP, "overshoot": OVERSHOOT}
+_BIN_BYTES, _FRAME_BYTES = 32, 16  # for each node: its values, and one copy of them
 
 
 class PhasePeak(NamedTuple):
@@ -24,11 +26,14 @@ class PhasePeak(NamedTuple):
 
 def extremes(run: SignoffRecord, bins: Floats) -> Floats:
     """Return each node's worst from the rail voltage, (bins, 2, nodes), within the run's error."""
+    require_memory(_BIN_BYTES * bins.size * run.solver.system.outputs, "this map", "use fewer bins")
     return _from_rail(run, run.solver.envelope(bins, exact_bins=True).by_bin)
 
 
 def frames(run: SignoffRecord, time: Floats) -> Floats:
     """Return the droop from the rail voltage, (times, nodes), at increasing times."""
+    size = _FRAME_BYTES * time.size * run.solver.system.outputs
+    require_memory(size, "this surface", "use fewer frames")
     return np.asarray(run.solver.volts(time) - run.offset)
 
 

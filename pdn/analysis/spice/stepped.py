@@ -8,12 +8,14 @@ import numpy as np
 from pdn.analysis.spice.grids import Grid, first_grids, nearest, print_times
 from pdn.analysis.spice.problem import MAX_SAMPLES, Attempt, TransientProblem, printed
 from pdn.base.arrays import Floats
+from pdn.base.memory import require_memory
 from pdn.base.progress import progress
 from pdn.formats.spice.deck import MAX_POINTS
 from pdn.linalg.solves import CircuitState
 from pdn.transient.step_doubling import doublings
 from pdn.transient.stepper import Stepper, solution_after
 
+_SAMPLE_BYTES = 24  # the value, and the differences that judge it
 _SOLVE_SECONDS = 1e-8  # for each unknown; 5e-9 on a sparse grid, and 3e-8 on a large, dense one
 _LEAST_GRADED_SOLVES = 48  # for each breakpoint: eight steps of two stages, and again at half size
 
@@ -59,6 +61,8 @@ def _refined(problem: TransientProblem, grid: Grid) -> Attempt:
 
 
 def _outputs(problem: TransientProblem, damped: bool, times: Floats) -> Floats:
+    size = _SAMPLE_BYTES * times.size * problem.system.outputs
+    require_memory(size, "stepping this netlist", "name fewer nodes in .print, or stop sooner")
     outputs, done = np.zeros((times.size, problem.system.outputs)), 0
     if not problem.system.circuit.unknowns:
         return outputs

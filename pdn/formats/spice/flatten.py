@@ -7,6 +7,7 @@ import numpy as np
 
 from pdn.base.arrays import Array, Floats, Ints
 from pdn.base.errors import InputError
+from pdn.base.memory import require_memory
 from pdn.circuit.branches import GROUND
 from pdn.circuit.elements import Elements, blank_elements
 from pdn.formats.spice.calls import passed_values, pin_nodes
@@ -22,6 +23,7 @@ from pdn.formats.spice.words import MAX_NAME, distinct
 
 MAX_DEPTH = 32
 MAX_ELEMENTS = 20_000_000
+_ELEMENT_BYTES = 250  # measured, through to an operating point
 GROUND_NAMES = ("0", "gnd")
 # `m` parallel copies scale each kind's value by this power of `m`.
 _POWER = {"r": -1, "l": -1, "c": 1, "i": 1, "g": 1, "f": 1}
@@ -45,6 +47,7 @@ def flatten(top: Scope, root: Scope, warnings: list[str] | None = None) -> Eleme
     """Expand `root`, which is `top` or a definition in it. Its pins become the first nodes."""
     order: dict[Scope, tuple[int, int]] = {}
     _measure(root, (), order)
+    require_memory(_ELEMENT_BYTES * order[root][0], "this netlist", "split it, or use m=")
     flat = _Flattener(top)
     names = np.array([pin.encode() for pin in root.pins if pin not in GROUND_NAMES], dtype="S")
     pins = np.full((1, len(root.pins)), GROUND)
