@@ -41,11 +41,13 @@ _PRECISION = 1e-15
 _JUMP = 1e-7
 _MOST_OUTPUTS = 5000  # as each can add two rows, for its peaks
 _SEARCH_SHARE = 0.1  # of the tolerance
+_LIVELINESS = 1, 30, 1000  # swings, in tolerances, that part the outputs into groups
 _SLOWEST_FALL = 0.9  # the most that `r` counts as, since changes that are rounding do not fall
 _TRIAL_BREAKPOINTS = 500  # the start of the run, on which every round is tried first
 _TRIAL_DELAYS = 24  # times after each of a few breakpoints, which see what rings between the rows
 _SOONEST = 3e-3  # of the shortest edge: the first of those, which sees a spike across an inductor
 _USUAL_BLOCKS = 9  # that a grid takes to converge
+_SLOW_POWER = 4  # a mesh of inductors has about three
 _LOADING_SECONDS = 0.05  # for the kernels that the stepper does without
 _OTHER_BAND = 10  # a complete model is checked against one for time scales this much longer
 
@@ -90,10 +92,12 @@ def reduced(problem: TransientProblem) -> Attempt:
                 return
             check_order(run.order, states)
             require_room(problem.system, run.order + 2 * ports, held=run.order)
-            yield _seconds(problem, max(usual_order, run.order))
+            # A model that takes more than usual converges only as a power of its order.
+            needed = run.order * max(factor * changes[-1], 1) ** (1 / _SLOW_POWER)
+            yield _seconds(problem, needed if run.order > usual_order else usual_order)
 
 
-def _seconds(problem: TransientProblem, order: int) -> float:
+def _seconds(problem: TransientProblem, order: float) -> float:
     """Estimate the time that a run takes with a model of this order, as fitted to a few grids."""
     circuit, card, outputs = problem.system.circuit, problem.card, problem.system.outputs
     order, rows = min(order, circuit.states), (card.stop - card.start) / card.step
@@ -156,7 +160,7 @@ class _Run:
         rounding = self._search_rounding(model)
         if not (rounding < allowed / 4).all():
             raise InputError(TOO_WIDE)
-        extremes, when = self._peaks(model, allowed)
+        extremes, when = self._peaks(model, allowed, np.ptp(values, axis=0))
         at_peaks, peak_change = self._compared(earlier, model, when)
         rows = np.arange(time.size)
         time, values = np.append(time, when), np.vstack([values[rows], at_peaks])
@@ -202,19 +206,26 @@ class _Run:
         state = abs(model.gain) @ self._drive.limits[2] / abs(model.poles)
         return np.asarray(_PRECISION * abs(model.basis @ model.shape) @ state)
 
-    def _peaks(self, model: ReducedModel, allowed: Floats) -> tuple[Floats, Floats]:
-        """Return bounds on each output and its negative, (2, outputs), and times to find them."""
-        card = self._problem.card
-        scaled = replace(model, basis=model.basis / allowed[:, None])
-        search = Search(March(scaled, self._drive), _SEARCH_SHARE)
+    def _peaks(self, model: ReducedModel, allowed: Floats, swing: Floats) -> tuple[Floats, Floats]:
+        """Return bounds on each output and its negative, (2, outputs), and times to find them.
+
+        An output that hardly moves is always near its extremes, and would keep the search from
+        skipping any of a lively one. So each is searched with its like.
+        """
+        card, (extremes, found) = self._problem.card, np.empty((2, 2, allowed.size))
         window = np.array([card.start, card.stop])
-        with progress("Searching for peaks", card.stop) as advance:
-            envelope = search.envelope(window, advance=advance)
+        group = np.searchsorted(_LIVELINESS, swing / allowed)
+        with progress("Searching for peaks", card.stop * np.unique(group).size) as advance:
+            for rows in (group == own for own in np.unique(group)):
+                scaled = replace(model, basis=model.basis[rows] / allowed[rows, None])
+                search = Search(March(scaled, self._drive), _SEARCH_SHARE)
+                envelope = search.envelope(window, advance=advance)
+                extremes[:, rows], found[:, rows] = envelope.by_phase[0], envelope.time[0]
         # An output may jump at a breakpoint, so a peak there is tried on both sides.
-        when = self._snapped(envelope.time.ravel())
+        when = self._snapped(found.ravel())
         jump = max(self._blur, _JUMP * np.sqrt(self._edge * card.stop))
         when = np.union1d(when, np.intersect1d(when, self._breakpoints) + jump).clip(*window)
-        return (envelope.by_phase[0] + _SEARCH_SHARE) * allowed, when
+        return (extremes + _SEARCH_SHARE) * allowed, when
 
     def _snapped(self, time: Floats) -> Floats:
         """Move each time that is at a breakpoint, but for rounding, onto it."""
