@@ -16,8 +16,8 @@ from itertools import pairwise
 import numpy as np
 
 from pdn.analysis.spice.grids import nearest, print_times
-from pdn.analysis.spice.problem import MAX_SAMPLES, Attempt, Response, TransientProblem, printed
-from pdn.base.arrays import Floats
+from pdn.analysis.spice.problem import Attempt, Response, TransientProblem, printed
+from pdn.base.arrays import Floats, batches
 from pdn.base.errors import InputError
 from pdn.base.progress import progress
 from pdn.circuit.waveforms import Sine
@@ -35,11 +35,12 @@ from pdn.transient.sampling import length_kinds, sampled
 from pdn.transient.search import Search
 
 _ROUNDING = 32  # units in the last place, by which two ways to reach one time may differ
-_PRECISION = 1e-15
+_PRECISION = 1e-15  # a few units in the last place
 # A model takes a jump through a mode 1e10 times faster than its shift (`modes.py`), which is over
 # within this share of the geometric mean of the shortest edge and the run.
 _JUMP = 1e-7
 _MOST_OUTPUTS = 5000  # as each can add two rows, for its peaks
+_MOST_LEVELS = 50_000_000  # ports times breakpoints, of which a few copies are held
 _SEARCH_SHARE = 0.1  # of the tolerance
 _LIVELINESS = 1, 30, 1000  # swings, in tolerances, that part the outputs into groups
 _SLOWEST_FALL = 0.9  # the most that `r` counts as, since changes that are rounding do not fall
@@ -68,7 +69,7 @@ def obstacle(problem: TransientProblem, floats: bool) -> str:
         "a circuit in which nothing moves": not system.B.count_nonzero(),
         f"over {_MOST_OUTPUTS:,} outputs": system.outputs > _MOST_OUTPUTS,
         "so many different waveforms": (
-            ports > MAX_CHANNELS or ports * problem.breakpoints.size > MAX_SAMPLES
+            ports > MAX_CHANNELS or ports * problem.breakpoints.size > _MOST_LEVELS
         ),
     }
     return next((name for name, found in obstacles.items() if found), "")
@@ -83,17 +84,16 @@ def reduced(problem: TransientProblem) -> Attempt:
     with suppress(InputError, np.linalg.LinAlgError):
         check_order(2 * ports, states)
         require_room(problem.system, usual_order)
-        run, changes = _Run(problem), []
+        run = _Run(problem)
         for earlier, model in pairwise(run.models()):
-            changes.append(run.trial_change(earlier, model))
-            factor = _tail_factor(changes[-3:])
-            if factor * changes[-1] < 1 and (response := run.response(earlier, model, factor)):
+            error = run.trial_error(earlier, model)
+            if error < 1 and (response := run.response(earlier, model)):
                 yield response
                 return
             check_order(run.order, states)
             require_room(problem.system, run.order + 2 * ports, held=run.order)
             # A model that takes more than usual converges only as a power of its order.
-            needed = run.order * max(factor * changes[-1], 1) ** (1 / _SLOW_POWER)
+            needed = run.order * max(error, 1) ** (1 / _SLOW_POWER)
             yield _seconds(problem, needed if run.order > usual_order else usual_order)
 
 
@@ -109,7 +109,7 @@ def _seconds(problem: TransientProblem, order: float) -> float:
 
 def _tail_factor(changes: list[float]) -> float:
     """Return the error over the last of some changes: `max(1, 3 r / (1 - r))`."""
-    falls = [later / earlier for earlier, later in pairwise(changes) if earlier]
+    falls = [later / earlier for earlier, later in pairwise(changes[-3:]) if earlier]
     fall = min(max(falls), _SLOWEST_FALL) if len(falls) == 2 else _SLOWEST_FALL
     return max(1.0, 3 * fall / (1 - fall))
 
@@ -125,9 +125,12 @@ class _Run:
         self._blur = max(1e-7 * self._edge, _ROUNDING * float(np.spacing(stop)))
         apart = np.diff(bends, append=stop) > self._blur
         self._breakpoints = np.concatenate([[0], bends[1:][apart[1:]], [stop]])
-        self._levels = problem.port_values(self._breakpoints)
+        parts = batches(self._breakpoints.size, problem.system.B.shape[1])
+        self._levels = np.vstack([problem.port_values(self._breakpoints[own]) for own in parts])
         self._drive = Drive.direct(_load(self._breakpoints, self._levels))
         self._trial = self._snapped(_trial_times(self._breakpoints, self._edge))
+        self._trial_changes: list[float] = []
+        self._whole_changes: list[float] = []
 
     def models(self) -> Iterator[ReducedModel]:
         """Yield ever better models. The last two are complete, and differ only by rounding."""
@@ -141,20 +144,23 @@ class _Run:
             check_order(len(projection.step), system.circuit.states)
         yield self._model(krylov, projection)
 
-    def trial_change(self, earlier: ReducedModel, model: ReducedModel) -> float:
-        """Return `d_k`, over the start of the run."""
+    def trial_error(self, earlier: ReducedModel, model: ReducedModel) -> float:
+        """Estimate the error over the start of the run, as a share of the tolerance."""
         values, change = self._compared(earlier, model, self._trial)
-        return float((change / self._problem.allowed_error(values)).max())
+        self._trial_changes.append(float((change / self._problem.allowed_error(values)).max()))
+        return self._trial_changes[-1] * _tail_factor(self._trial_changes)
 
-    def response(
-        self, earlier: ReducedModel, model: ReducedModel, factor: float
-    ) -> Response | None:
-        """Play the whole run, and return None if `factor` times its change is too much."""
+    def response(self, earlier: ReducedModel, model: ReducedModel) -> Response | None:
+        """Play the whole run, and return None if the error is over the tolerance."""
         card = self._problem.card
         time = print_times(card)
         values, change = self._compared(earlier, model, np.append(self._snapped(time), self._trial))
         allowed = self._problem.allowed_error(values)
-        if not (factor * change < allowed).all():
+        self._whole_changes.append(share := float((change / allowed).max()))
+        # The trial shows how fast changes fall only if it holds those that matter.
+        typical = share <= 2 * self._trial_changes[-1]
+        factor = _tail_factor(self._trial_changes if typical else self._whole_changes)
+        if not factor * share < 1:
             return None
 
         rounding = self._search_rounding(model)
@@ -165,7 +171,7 @@ class _Run:
         rows = np.arange(time.size)
         time, values = np.append(time, when), np.vstack([values[rows], at_peaks])
         # One output's change can be small by chance, so each is given the worst share of any.
-        error = allowed * factor * (np.maximum(change, peak_change) / allowed).max()
+        error = allowed * factor * max(share, (peak_change / allowed).max())
         allowed = np.maximum(allowed, self._problem.allowed_error(values))
         error += (extremes - [values.max(axis=0), -values.min(axis=0)]).max(axis=0).clip(0)
         error += model.error + rounding + np.ptp(values, axis=0) * self._blur / self._edge

@@ -111,3 +111,14 @@ def test_the_command_names_its_engine(cli, tmp_path):
     assert '"reduced"' in cli("spice", tmp_path / "deck.cir", "--engine", "reduced", "--json")[1]
     with pytest.raises(pdn.InputError, match="engine: unknown"):
         pdn.spice(tmp_path / "deck.cir", engine="modal")
+
+
+def test_a_load_that_starts_after_the_trial_is_held_to_the_tolerance(monkeypatch):
+    deck, stop = decks.random_deck("mesh", 4)
+    deck = deck.replace("PULSE(0 1", "PULSE(0 1e-3") + f"\n.tran {stop / 100} {stop}"
+    deck += f"\nIlate n9 0 PWL({0.8 * stop} 0 {0.81 * stop} 5)"
+    monkeypatch.setattr(reduced, "_TRIAL_BREAKPOINTS", 8)
+    ours, theirs = (run(deck, "", engine=engine).first for engine in ("reduced", "stepper"))
+    time = np.linspace(0, stop, 101)
+    difference = ours.values[nearest(ours.axis, time)] - theirs.values[nearest(theirs.axis, time)]
+    assert (abs(difference) <= ours.error + theirs.error).all()
