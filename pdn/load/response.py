@@ -54,6 +54,10 @@ class ChipResponse:
     def follows_voltage(self) -> bool:
         return bool(self.exponent or (self.leakage and self.leakage_exponent))
 
+    @property
+    def is_ideal(self) -> bool:
+        return not (self.follows_voltage or self.clock)
+
     def relative(self, droop: Floats) -> Floats:
         """Return `x` for droops from the set point, in volts."""
         return np.maximum(1 + (self.offset - droop) / self.voltage, LEAST_VOLTAGE)

@@ -24,10 +24,10 @@ from typing import NamedTuple
 from pdn.base.arrays import Complexes, Floats, Ints
 from pdn.linalg.jit import inlined, routine
 from pdn.load.response import LEAST_VOLTAGE
+from pdn.transient._limit import within_limit
 from pdn.transient._march import expm1
 
 SIZES = 64  # step sizes, each twice the one before; one more is fitted to end at a breakpoint
-_LEAST_RESPONSE = 1e-3  # of a regulator's row to its correction, so that it can be divided by
 
 # Rows of `CellLaw.by_cell`: the switching current at each end of the step, and the law's slopes.
 SWITCHING, WAS_SWITCHING, BOTH_MOVE, _CONDUCTANCE, _PER_VOLT = range(5)
@@ -85,6 +85,7 @@ class LoopState(NamedTuple):
     ports: Floats
     sensed: Floats
     slope: Floats  # (sensed + 1,): over the last step, of each row and then of the correction
+    limited_for: Floats  # s, (1,): how long the regulator has been at a limit
 
 
 @routine
@@ -219,10 +220,7 @@ def _correction(law: CellLaw, Z: Floats, free: Floats, was: float) -> float:
         for c in range(cells):
             value += Z[cells + k, c] * law.matrix[c, cells]
             per_volt += Z[cells + k, c] * law.matrix[c, cells + 1]
-        value -= per_volt * was
-        # Over a long step the loop undoes the correction; the step's error then shortens it.
-        moves = max(1 + per_volt, _LEAST_RESPONSE)
-        volts = min(max(volts, (law.low[k] - value) / moves), (law.high[k] - value) / moves)
+        volts = within_limit(volts, value - per_volt * was, per_volt, law.low[k], law.high[k])
     return volts - was
 
 

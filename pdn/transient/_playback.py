@@ -53,9 +53,9 @@ from pdn.transient._search import prunable
 from pdn.transient._watch import (
     ABSENT,
     COUNTS,
-    EXTREMES,
     LEAST,
     NOW,
+    TakenStep,
     Watch,
     cover_step,
     make_reference,
@@ -65,7 +65,9 @@ HASHES, WAYS = 509, 8  # edges are cached by their kind, a few to each hash
 MOST_STEPS = 30_000_000  # in one edge
 # Entries of `Log.totals`. Then come each cell's charge, and each level's events and seconds.
 TIME_LOST, CLOCK_EVENTS, ENERGY, LIMITED_EDGES, TOTALS = range(5)
-HIGHEST, SAMPLED, RECORDED, STEPS, FAULT, MARKS = range(6)  # entries of `Log.marks`
+# Entries of `Log.marks`: the highest that a sensor may have been, the longest stay at a regulator's
+# limit, three counts and a fault.
+HIGHEST, LONGEST_STAY, SAMPLED, RECORDED, STEPS, FAULT, MARKS = range(7)
 COLLAPSED, CROWDED, ENDLESS = 1, 2, 3  # faults
 LENGTH, RAMP, PEAK, CALM, SEEN = range(5)  # columns of `Cache.facts`; each watch has a `SEEN`
 FACTS = SEEN + 2
@@ -94,7 +96,7 @@ class Log(NamedTuple):
     """What a playback has found. Times are offsets, as those of the edges are."""
 
     totals: Floats
-    marks: Floats  # (MARKS,): the highest that a sensor may have been, three counts and a fault
+    marks: Floats  # (MARKS,)
     at: Floats  # s, (samples,), increasing
     modes: Floats  # (samples, 2 modes)
     ports: Floats  # (samples, ports)
@@ -239,6 +241,7 @@ def _step_edge(
     for w in range(edges.level.shape[1]):
         if edges.level[row, w] != edges.level[row + 1, w]:
             steady_from = ramp
+    usually_limited = totals[LIMITED_EDGES] > 0  # in the like edge that had this slot
     totals[:] = 0.0
     facts[PEAK], facts[CALM] = -law.voltage if fine else watch.highest[phase], 1.0
     counting = cache.looking[0] > 0 and watch.wanted == COUNTS
@@ -318,12 +321,10 @@ def _step_edge(
             below = watch.levels[0] - max(depth, next_depth) - bend
             cache.slack[0, LEAST] = min(cache.slack[0, LEAST], below)
             depth = next_depth
-        for k in range(2 if fine else 0):
-            if cache.looking[k] and watches[k].wanted == EXTREMES:
-                slack, at_time = cache.slack[k], origin + begins + time
-                if not facts[CALM]:  # it will be no reference, so needs no slack
-                    slack[LEAST] = 0.0
-                cover_step(watches[k], slack, state, ending, change, bend, phase, at_time, step)
+        if fine:
+            taken = TakenStep(state, ending, change, bend, phase, origin + begins + time, step)
+            is_reference = facts[CALM] > 0 and not usually_limited
+            cover_step(watches, cache.looking, cache.slack, taken, is_reference)
         if log.marks[SAMPLED] < log.at.size or len(log.record):
             _sample(steps, state, log, change, rates, begins + time, begins + reached, step)
 
@@ -349,6 +350,10 @@ def _step_edge(
         copy(reaching, state.ports)
         if law.low.size and state.ports[cells]:
             totals[LIMITED_EDGES], facts[CALM] = 1.0, 0.0
+            state.limited_for[0] += step
+            log.marks[LONGEST_STAY] = max(log.marks[LONGEST_STAY], state.limited_for[0])
+        else:
+            state.limited_for[0] = 0.0
         if not at_rest(clocks):
             facts[CALM] = 0.0
         time, before = reached, 0.0 if ends else step

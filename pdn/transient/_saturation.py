@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from pdn.base.arrays import Complexes, Floats, Ints
 from pdn.linalg.jit import inlined, kernel, routine
+from pdn.transient._limit import within_limit
 from pdn.transient._march import EdgeArrays, copy, expm1
 
 DEMAND, PREDICTED = 0, 1  # the model's outputs
@@ -24,7 +25,6 @@ HASHES, WAYS = 1021, 8  # edges are cached by a hash of their shape, a few to ea
 VOLTS, LENGTH, RAMP, SOLVED, EXIT_VOLTS = range(5)  # columns of `EdgeCache.facts`
 LAST_TIME, LAST_VOLTS, LOWEST, HIGHEST = range(4)  # entries of `Trace.line`
 _SAME = 1e-7  # of the ramp, and in amperes: edges that differ by less differ only by rounding
-_LEAST_RESPONSE = 1e-3  # of a sensed row to the correction, so that it can be divided by
 
 
 class Loop(NamedTuple):
@@ -255,10 +255,7 @@ def _correction(loop: Loop, outputs: tuple[float, float], per_volt: tuple[float,
     """Return the least correction that keeps the current, and above all the duty, within limits."""
     volts = 0.0
     for k in (PREDICTED, DEMAND):
-        # Over a long step the loop undoes the correction; the caller's checks then shorten it.
-        moves = max(1 + per_volt[k], _LEAST_RESPONSE)
-        least, most = (loop.low[k] - outputs[k]) / moves, (loop.high[k] - outputs[k]) / moves
-        volts = min(max(volts, least), most)
+        volts = within_limit(volts, outputs[k], per_volt[k], loop.low[k], loop.high[k])
     return volts
 
 

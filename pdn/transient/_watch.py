@@ -5,8 +5,9 @@ and `w` how far any output's row is from it, no output moves over a step by more
 
     |c dx| + sum_k w_k |dx_k|
 
-where `x` holds the modes and the ports. The slack of the last scan covers further steps until their
-movements have used up half of it.
+where `x` holds the modes and the ports. The slack of one instant covers further steps until their
+movements have used up half of it. Then the end of a step is evaluated, and only if that leaves too
+little for its bend is the step scanned.
 """
 
 import math
@@ -14,15 +15,15 @@ from typing import NamedTuple
 
 from pdn.base.arrays import Floats, Ints
 from pdn.linalg.jit import inlined
-from pdn.transient._bisection import scan_edge
+from pdn.transient._bisection import _instant_slack, scan_edge
 from pdn.transient._law import LoopState, dot
 from pdn.transient._march import SLOTS, EdgeArrays, MarchArrays, copy
-from pdn.transient._pieces import Scan
+from pdn.transient._pieces import Scan, start_edge
 from pdn.transient._search import References, add_reference, note_drift
 from pdn.transient._slack import EnvelopeTree
 
 ABSENT, SENSORS, EXTREMES, COUNTS = range(4)  # what a `Watch` looks for; the first one may count
-LEAST, NOW, SCANNED, SLACKS = range(4)  # slacks: of the edge so far, at present, at the last scan
+LEAST, NOW, FOUND, SLACKS = range(4)  # slacks: of the edge so far, at present, and as last found
 
 
 class Watch(NamedTuple):
@@ -43,34 +44,63 @@ class Watch(NamedTuple):
     references: References  # these have the load's waveforms
 
 
+class TakenStep(NamedTuple):
+    """A time step that has been solved."""
+
+    start: LoopState
+    ending: Floats  # (2 modes,)
+    change: Floats  # (ports,)
+    bend: float  # V, the most that an output leaves its chord
+    phase: int
+    time: float  # s, of its start
+    length: float  # s
+
+
 @inlined
 def cover_step(
-    watch: Watch,
-    slack: Floats,
-    state: LoopState,
-    ending: Floats,
-    change: Floats,
-    bend: float,
-    phase: int,
-    time: float,
-    step: float,
+    watches: tuple[Watch, Watch], looking: Ints, slacks: Floats, step: TakenStep, is_reference: bool
 ) -> None:
-    """Widen the envelope over one time step, and bring the `SLACKS` up to date.
+    """Widen the envelopes of the bin, and then of the phase, and update their `SLACKS`.
 
-    The modes go to `ending` and the ports move by `change`. No output leaves its chord by more
-    than `bend` volts.
+    An edge that will be no reference needs no slack. Then a step that is well inside its bin's
+    envelope is inside its phase's too.
     """
-    slack[NOW] -= _movement(watch, state.modes, ending, change)
-    found = slack[NOW] - bend
-    if found <= max(min(slack[LEAST], slack[SCANNED] / 2), 0.0):
-        edge, whole = watch.step, (-math.inf, math.inf)
-        copy(state.ports, edge.level[0])
-        for port in range(change.size):
-            edge.level[1, port] = state.ports[port] + change[port]
-        edge.length[0], edge.ramp[0], edge.phase[0] = step, step, phase
-        found = scan_edge(watch.march, watch.scan, watch.tree, edge, 0, state.modes, time, whole)
-        slack[NOW] = slack[SCANNED] = found
-    slack[LEAST] = min(slack[LEAST], found)
+    well_inside = watches[0].tolerance + watches[1].tolerance
+    for k in range(1, -1, -1):
+        if looking[k] and watches[k].wanted == EXTREMES:
+            slack = slacks[k]
+            needed = slack[LEAST] if is_reference else k * well_inside
+            found = _least_slack(watches[k], slack, step, needed)
+            slack[LEAST] = min(slack[LEAST], found) if is_reference else -math.inf
+            if k and not is_reference and found > well_inside:
+                slacks[0, LEAST] = slacks[0, NOW] = -math.inf
+                break
+
+
+@inlined
+def _least_slack(watch: Watch, slack: Floats, step: TakenStep, enough: float) -> float:
+    """Bound a step's least slack. Half of what there is makes a useful reference."""
+    scan, edge, state = watch.scan, watch.step, step.start
+    was, moved = slack[NOW], _movement(watch, state.modes, step.ending, step.change)
+    slack[NOW] = was - moved
+    found: float = slack[NOW] - step.bend
+    if found > max(min(enough, slack[FOUND] / 2), 0.0):
+        return found
+
+    copy(state.ports, edge.level[0])
+    for port in range(state.ports.size):
+        edge.level[1, port] = state.ports[port] + step.change[port]
+    start_edge(scan, edge, 1, step.ending)
+    stop = step.time + step.length
+    end = _instant_slack(scan, watch.tree, step.phase, step.ending, 0.0, stop, math.inf)
+    slack[NOW] = slack[FOUND] = end
+    found = min(max(was, end - moved), end) - step.bend
+    if found > max(min(enough, end / 2), 0.0):
+        return found
+
+    edge.length[0], edge.ramp[0], edge.phase[0] = step.length, step.length, step.phase
+    whole = -math.inf, math.inf
+    return scan_edge(watch.march, scan, watch.tree, edge, 0, state.modes, step.time, whole)
 
 
 @inlined

@@ -17,7 +17,9 @@ SAME_STATE = 0.25  # of the steps' tolerance, for edges that count as alike
 _SAMPLED_OUTPUTS, _FREQUENCIES = 48, 60
 _ROWS_AT_ONCE = 4096  # of the basis, to keep a temporary small
 _PEAKS = 2  # one resonance travels 4 / pi of its peak gain; the sum over modes is often far looser
-_OPEN_LOOP_GAIN = 1.0  # at a limit the loop is open, and the dies follow the switch node
+_OPEN_LOOP_GAIN = 2.0  # after long at a limit, the dies follow the switch node, and ring past it
+_FASTEST_LOOP = 1e7  # rad/s: the phases' inductance passes ever less of what is faster
+_MEAN_BEND = 2 / 3  # of a parabola's height
 _WATCHED_GAIN = 2e-3  # so that a regulator's rows are followed to about 10 mV near a limit
 _LEAST_FELT = 5e-3  # so that the charge and energy of a pruned edge are still about right
 
@@ -43,6 +45,8 @@ class LoadedPlant:
 
         self.steps = _steps(plant, float(np.median(load.ramp)))
         travel, inductance, felt = _port_gains(plant, self.steps.size[:SIZES])
+        self._closed_loop_gain = float(travel[-1])
+        travel[cells.port.size :] = _OPEN_LOOP_GAIN if plant.limited else _WATCHED_GAIN
         limits = plant.limits
         clock = response.clock.of_ports(drive.cluster)[cells.port] if response.clock else None
         self.law = CellLaw(
@@ -63,6 +67,23 @@ class LoadedPlant:
             by_cell=np.empty((BY_CELL_ROWS, cells.port.size)),
             matrix=np.empty((cells.port.size, cells.port.size + 2)),
         )
+
+    def gain_at_limit(self, stay: float) -> float:
+        """Return how far a bend in the correction moves the dies, over `stay` seconds at a limit.
+
+        With `H` from the correction to the dies and `D` to the limited row, the loop is then open
+        with the gain `H / (1 + D)`. That falls as `1 / s` or as `1 / s^2`, and either way its step
+        response reaches twice its size at `s = 2 j / stay`.
+        """
+        limits, sensed, cells = self.plant.limits, self.plant.sensed, self.law.share.size
+        assert limits
+        omega = np.geomspace(min(2 / stay, _FASTEST_LOOP), _FASTEST_LOOP, _FREQUENCIES)
+        s, modes = 1j * omega[:, None], sensed.paired()
+        patterns = sensed.static[:, -1] + s / (s - modes.poles) * modes.gain[:, -1] @ modes.shape.T
+        H, D, _ = np.split(patterns @ sensed.basis.T, [cells, cells + 2], axis=1)
+        open_loop = abs(H).max(axis=1) / abs(1 + D[:, np.isfinite(limits.high)]).min(axis=1)
+        gain = self._closed_loop_gain + _MEAN_BEND * 2 * float(open_loop.max())
+        return min(gain, _OPEN_LOOP_GAIN)
 
 
 def largest_at_outputs(basis: Floats, patterns: Array) -> Floats:
@@ -97,9 +118,7 @@ def _port_gains(plant: Plant, sizes: Floats) -> tuple[Floats, Floats, Floats]:
         felt[OVER_STEP] = (
             _PEAKS * ((by_frequency @ share).max(axis=1) / harmonic**2).max(axis=1) / whole
         )
-    gains = travel[(travel @ share).argmax()]
-    gains[cells:] = _OPEN_LOOP_GAIN if plant.limited else _WATCHED_GAIN
-    return GUARD * gains, inductance, felt.clip(_LEAST_FELT, 1)
+    return GUARD * travel[(travel @ share).argmax()], inductance, felt.clip(_LEAST_FELT, 1)
 
 
 def _steps(plant: Plant, ramp: float) -> Steps:

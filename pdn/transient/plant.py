@@ -9,6 +9,7 @@ About a steady load the law is a conductance `G` at each cell. If that is negati
 loop `I + Z(s) G` may be unstable, and short of that it magnifies every error.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +31,7 @@ from pdn.transient.saturation import Saturation
 
 MOST_PORTS = 128  # each time step solves a dense system of this size, and more
 MODEL_SHARE, CELLS_SHARE = 0.5, 0.2  # of the tolerance
+_OFFSET_STEP = 0.05  # of the rail voltage
 _MOST_SWING = 0.2  # of the rail voltage, for the range of currents that the model is made for
 # The tolerance of a regulator's rows, over the dies': a volt at the switch node moves them less.
 _LIMITED_ROWS, _WATCHED_ROWS = 30, 300
@@ -80,6 +82,7 @@ class Plant:
         tolerance: float,
         loads: LoadLimits | None = None,
         limited: bool = True,
+        reducer: Callable[[System, Excitation, float], Reduction] = reduce,
     ) -> "Plant":
         """Reduce a system for a drive, or for all `loads` on the same ports.
 
@@ -95,8 +98,9 @@ class Plant:
         largest = np.maximum(loads.high, -loads.low)
         edge_time = (loads.high - loads.low).sum() / loads.slew.sum() if loads.slew.any() else 1e-6
         amperes = largest - leakage, leakage
+        steepest = _at_steepest_offset(response)
         cells = cells_of(
-            system, response, drive.channel, amperes, edge_time, CELLS_SHARE * tolerance
+            system, steepest, drive.channel, amperes, edge_time, CELLS_SHARE * tolerance
         )
         driven, mix = _with_patterns(system, cells)
         wide = _widened(system, drive, response, loads, cells, edge_time)
@@ -107,7 +111,7 @@ class Plant:
             size, driven = regulator.size, driven.with_ports(regulator.ports)
             wide = wide.with_ports(size, size * regulator.rate)
             mix = np.vstack([mix, np.eye(mix.shape[1])[-1]])
-        reduction = reduce(driven, Excitation.of(*wide), MODEL_SHARE * tolerance)
+        reduction = reducer(driven, Excitation.of(*wide), MODEL_SHARE * tolerance)
 
         whole = replace(reduction.model, gain=reduction.model.gain @ mix)
         whole = replace(whole, static=whole.static @ mix)
@@ -218,6 +222,12 @@ def leakage_at_ports(system: System, drive: Drive, response: ChipResponse) -> Fl
             " it to the workload"
         )
     return np.asarray(lowest * response.leakage / least)
+
+
+def _at_steepest_offset(response: ChipResponse) -> ChipResponse:
+    """Round the set point the way that steepens the law, so that near ones have the same cells."""
+    step, rounded = _OFFSET_STEP * response.voltage, np.ceil if response.exponent > 1 else np.floor
+    return replace(response, offset=step * float(rounded(response.offset / step)))
 
 
 def _with_patterns(system: System, cells: Cells) -> tuple[System, Floats]:

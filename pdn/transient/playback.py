@@ -25,6 +25,7 @@ from pdn.transient.protocol import Progress, silent
 
 _RESOLUTION = 1e-3  # of the clock's edge time
 _MOST_TURNS = 256  # that a detector's queue holds
+_LONGER = 1.15  # times the longest stay at a limit, so that jitter seldom passes it
 _NEVER = 1e6  # V, the threshold of a chip that has no clock
 _BUDGET = 2**17  # time steps between returns to Python
 
@@ -64,12 +65,15 @@ class Playback:
         self._loop, self._watches = loop, (watch, binned or watch._replace(wanted=ABSENT))
         self._steps = copy.deepcopy(loop.steps)
         self._law = loop.law._replace(
-            by_cell=loop.law.by_cell.copy(), matrix=loop.law.matrix.copy()
+            by_cell=loop.law.by_cell.copy(),
+            matrix=loop.law.matrix.copy(),
+            travel=loop.law.travel.copy(),
         )
         self._state, self._clocks = _state_and_clocks(loop, shift)
         self._totals = np.zeros(kernel.TOTALS + loop.law.share.size + 2 * watch.levels.size)
         self._marks = np.zeros(kernel.MARKS)
         self._cache = _empty_cache(loop, self._totals.size)
+        self._stays: dict[int, tuple[float, float]] = {}  # by phase: the longest, and its gain
         self.time = 0.0
         self.resume(start)
 
@@ -99,11 +103,11 @@ class Playback:
 
     def play(self, stops: Floats, advance: Progress = silent) -> Iterator[Played]:
         """Play on to the last of the increasing times `stops`. A block ends at each of them."""
-        nothing = np.empty((0, 0))
         for edges, stop in blocks_between(self._loop.drive, self.time, stops):
-            start = self.checkpoint()
-            self._run(edges, np.empty(0), nothing, nothing, nothing, advance)
-            phase = int(edges.phase[0]) if edges.phase.size else 0
+            start, phase = self.checkpoint(), int(edges.phase[0]) if edges.phase.size else 0
+            while not self._play_block(edges, phase, advance):
+                self._cache.facts[:] = 0
+                self.resume(start)
             yield Played(
                 start, stop, phase, self._totals.copy(), float(self._marks[kernel.HIGHEST])
             )
@@ -140,6 +144,23 @@ class Playback:
         ports, rates = np.split(record[rows, 1:], [self._state.ports.size], axis=1)
         return record[rows, 0], ports, rates
 
+    def _play_block(self, edges: Edges, phase: int, advance: Progress) -> bool:
+        """Return False if it must be played again, with shorter steps.
+
+        The longer a regulator stays at a limit, the shorter the steps must be from the start. They
+        allow for any stay until a phase has shown one, and then for a little over its longest.
+        That is worth the trouble only under jitter, where no edge comes from the cache.
+        """
+        nothing, (allowed, gain) = np.empty((0, 0)), self._stays.get(phase, (np.inf, 0.0))
+        # A stay that goes on into the next block could not be played again.
+        rows = int(np.searchsorted(edges.offset[1:], edges.offset[-1] - allowed))
+        self._run(edges, np.empty(0), nothing, nothing, nothing, advance, (rows, gain))
+        stay = float(self._marks[kernel.LONGEST_STAY])
+        is_news = stay > allowed or (stay and phase not in self._stays)
+        if is_news and self._loop.plant.limited and self._loop.drive.load.jitter:
+            self._stays[phase] = _LONGER * stay, self._loop.gain_at_limit(_LONGER * stay)
+        return stay <= allowed
+
     def _run(
         self,
         edges: Edges,
@@ -148,16 +169,22 @@ class Playback:
         ports: Floats,
         record: Floats,
         advance: Progress = silent,
+        brief_stays: tuple[int, float] = (0, 0.0),
     ) -> None:
+        """`brief_stays` gives how many rows have a lower gain from the correction, and that."""
         marks, arrays, row = self._marks, edge_arrays(edges), 0
-        marks[[kernel.HIGHEST, kernel.SAMPLED, kernel.RECORDED]] = -np.inf, 0, 0
+        marks[kernel.HIGHEST] = -np.inf
+        marks[[kernel.LONGEST_STAY, kernel.SAMPLED, kernel.RECORDED]] = 0
         log = kernel.Log(self._totals, marks, at, modes, ports, record)
         fixed = self._steps, self._law, self._clocks, self._state, self._cache, self._watches, log
-        while row < edges.length.size:
-            row = kernel.play(*fixed, arrays, row, float(edges.start), _BUDGET)
-            if marks[kernel.FAULT]:
-                raise _fault(int(marks[kernel.FAULT]), edges.start + edges.offset[row])
-            advance(0.0)
+        for rows, gain in brief_stays, (edges.length.size, self._loop.law.travel[-1]):
+            self._law.travel[self._law.share.size :] = gain
+            leading = arrays._replace(length=arrays.length[:rows])
+            while row < rows:
+                row = kernel.play(*fixed, leading, row, float(edges.start), _BUDGET)
+                if marks[kernel.FAULT]:
+                    raise _fault(int(marks[kernel.FAULT]), edges.start + edges.offset[row])
+                advance(0.0)
 
     def _start_at_dc(self) -> None:
         """A clock starts stretched if its sensor is over the threshold even so."""
@@ -203,7 +230,7 @@ def _fault(fault: int, time: float) -> Exception:
 
 
 def _layout(loop: LoadedPlant) -> tuple[Floats, list[Floats]]:
-    """Return a flat state, and its views: modes, ports, sensed, slope, rate, target, detectors."""
+    """Return a flat state, and its views: those of `LoopState`, then rate, target and detectors."""
     steps, clock = loop.steps, loop.plant.response.clock
     sensed, ports = steps.static.shape
     clocks = detectors = room = 0
@@ -212,7 +239,7 @@ def _layout(loop: LoadedPlant) -> tuple[Floats, list[Floats]]:
         # A pair of turns is at least `hold` apart.
         pairs = clock.latency / clock.hold if clock.hold else np.inf
         room = int(min(2 * pairs + 6, _MOST_TURNS))
-    sizes = [2 * steps.pole.size, ports, sensed, sensed + 1, clocks, clocks]
+    sizes = [2 * steps.pole.size, ports, sensed, sensed + 1, 1, clocks, clocks]
     whole = np.zeros(sum(sizes) + detectors * (QUEUE + room))
     *views, rows = np.split(whole, np.cumsum(sizes))
     return whole, [*views, rows.reshape(detectors, QUEUE + room)]
@@ -238,7 +265,7 @@ def _state_and_clocks(loop: LoadedPlant, shift: float) -> tuple[LoopState, Clock
 
 def _empty_cache(loop: LoadedPlant, totals: int) -> kernel.Cache:
     steps, law, drive, clock = loop.steps, loop.law, loop.drive, loop.plant.response.clock
-    weight, (modes, ports, _, _, rate, target, detectors) = _layout(loop)
+    weight, (modes, ports, *_, rate, target, detectors) = _layout(loop)
     modes[:], ports[:] = np.tile(steps.mode_weight, 2), law.travel
     target[:] = detectors[:, [OVER, ON, QUEUED]] = 1.0  # volts, so that these must be equal
     if clock:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.base.arrays import Bools, Complexes, Floats, spans
+from pdn.base.arrays import Bools, Complexes, Floats, spans, true_runs
 from pdn.base.background import second_core
 from pdn.base.errors import InputError
 from pdn.circuit.system import System
@@ -30,7 +30,7 @@ from pdn.transient.cells import HELD, solve_at_nodes
 from pdn.transient.envelope import DROOP, OVERSHOOT, Envelope
 from pdn.transient.loaded_plant import LoadedPlant
 from pdn.transient.march import March
-from pdn.transient.plant import Plant, leakage_at_ports
+from pdn.transient.plant import CELLS_SHARE, Plant, leakage_at_ports
 from pdn.transient.playback import Checkpoint, Playback, Played
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.reduced_engine import ReducedEngine, bending_frames, bin_tolerance, ring_out
@@ -71,20 +71,22 @@ class RespondingEngine:
         self._scale, ideal = system.normalised()[1], plant.ideal().model
         self.leakage = leakage_at_ports(system, drive, plant.response)
         unfolded = replace(drive, fold=False)
-        self._loop = LoadedPlant(plant, unfolded, self.leakage, STEPS_SHARE * tolerance)
+        share = STEPS_SHARE + CELLS_SHARE * plant.response.is_ideal  # whose cells are exact
+        self._loop = LoadedPlant(plant, unfolded, self.leakage, share * tolerance)
         clock, settling = plant.response.clock, ring_out(plant.model) * self._loop.magnification
         settling += clock.latency + clock.hold + 2 * clock.edge_time if clock else 0.0
         self._loop.drive = unfolded.held(settling)
         self.drive = replace(drive, hold=self._loop.drive.hold)
         self.resistance = ideal.basis @ ideal.static * self._scale[:, None]
         self._blocks: list[Played] = []
+        self._bins, self._reached = np.array([0, np.inf]), np.full((1, 2), np.inf)
         self._watchers = Watchers(self._loop, system.groups[0].rows, SEARCH_SHARE * tolerance)
 
     @property
     def error(self) -> float:
         """The error in volts, estimated, if the clock trips just as it truly would."""
         plant = self._loop.magnification * (self.plant.model.error + self.plant.cells.error)
-        return plant + (STEPS_SHARE + SEARCH_SHARE) * self.tolerance
+        return plant + self._loop.tolerance + self._watchers.tolerance
 
     @property
     def totals(self) -> Totals:
@@ -134,7 +136,18 @@ class RespondingEngine:
         if search.is_whole and not self._blocks:
             self._blocks = blocks
         within = np.minimum(by_bin, by_phase.max(axis=0))
+        if search.is_whole and feedthrough is None and bins.size >= self._bins.size:
+            self._bins, self._reached = bins, within[..., : self.system.groups[0].rows].max(axis=2)
         return Envelope(by_phase, within, time, self.error).scaled(self._scale)
+
+    def reached(self, boundaries: Floats, side: int) -> Floats:
+        """Bound what the first group's rows reach between boundaries, from the envelope's bins."""
+        first = np.searchsorted(self._bins[1:-1], boundaries[:-1], side="right")
+        last = np.searchsorted(self._bins[1:-1], boundaries[1:])
+        found = [
+            self._reached[a : max(a, b) + 1, side].max() for a, b in zip(first, last, strict=True)
+        ]
+        return np.asarray(np.add(found, self._watchers.tolerance))
 
     def doubt(self, found: Envelope, width: float, feedthrough: Floats | None = None) -> Doubt:
         """Return what a threshold `width` volts lower or higher changes; see `shifted`."""
@@ -162,8 +175,9 @@ class RespondingEngine:
         blocks, rows = self._played, self.system.rows(self.system.groups[0].name)
         if not (near := self._near_blocks(shift)).any():
             return np.zeros(2), self.totals
-        ends = np.flatnonzero(np.diff(near, prepend=False, append=False)).reshape(-1, 2)
-        stretches = [(blocks[first].start, blocks[last - 1].stop) for first, last in ends]
+        stretches = [
+            (blocks[first].start, blocks[last - 1].stop) for first, last in true_runs(near)
+        ]
         peaks = [found.group(rows).peak(side) for side in (DROOP, OVERSHOOT)]
         nominal = np.array([peak.volts for peak in peaks])
         # A peak that is not played again still stands.

@@ -10,8 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from pdn.base.arrays import Floats
+from pdn.base.arrays import Floats, true_runs
 from pdn.base.errors import InputError
+from pdn.load.program import CHUNK
 from pdn.transient.exceedance import Crossings, Signal, count_crossings
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.responding_engine import RespondingEngine
@@ -34,14 +35,21 @@ def count_responding(
     """As `count_crossings`, for the first group of rows."""
     load = engine.drive.load
     bands = thresholds[:, None] + error * np.array([-1, 0, 1])
-    lowest = min(bands.min(), curve[-1] - _CURVE_TOP * np.ptp(curve))
-    curve = curve[np.searchsorted(curve[1:-1], lowest) :]
-    curve = curve[:: -(-curve.size // _CURVE_LEVELS)]
     cuts = np.union1d(parts, np.linspace(0, load.duration, _WINDOWS + 1))
-    levels = np.union1d(bands, curve)
     boundaries = np.append(cuts, engine.drive.duration)
+    reached = engine.reached(boundaries, signal.side)
+    if signal.feedthrough is not None:
+        reached[:] = np.inf
+    lowest = curve[-1] - _CURVE_TOP * np.ptp(curve)
+    if load.jitter and load.steps > CHUNK:  # too costly to play more of it for the curve alone
+        lowest = reached[reached < bands.min()].max(initial=lowest)
+    curve = curve[np.searchsorted(curve[1:-1], min(bands.min(), lowest)) :]
+    curve = curve[:: -(-curve.size // _CURVE_LEVELS)]
+    levels = np.union1d(bands, curve)
     count = partial(engine.exceedance, side=signal.side, feedthrough=signal.feedthrough)
-    found = np.array(count(levels, boundaries))
+    found = np.zeros((2, reached.size, levels.size))
+    for first, last in true_runs(reached > levels[0]):
+        found[:, first:last] = count(levels, boundaries[first : last + 1])
     events, time = _with_ring_out(found, boundaries)
     advance(load.duration)
 

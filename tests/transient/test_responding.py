@@ -130,9 +130,11 @@ def test_two_halves_side_by_side_give_what_one_pass_does(amperes_at_middle, monk
     assert halves.mean_current == pytest.approx(whole.mean_current, rel=1e-6)
 
 
-def test_steps_that_are_not_scanned_hide_no_peak_at_any_node():
-    board = response.mesh() | {"load": {"voltage_exponent": 1.3}}
-    found = solved(pdn.Board.open(board), response.bursts(0))
+@pytest.mark.parametrize("tables", [{}, {"clock": response.seeded_clock(0, 0.02)}])
+def test_steps_that_are_not_scanned_hide_no_peak_at_any_node(tables):
+    board = response.mesh() | {"load": {"voltage_exponent": 1.3}} | tables
+    found = solved(pdn.Board.open(board), response.bursts(0), bins=3)
+    assert bool(found.clock.clock_events) == bool(tables)
     volts = found.engine.volts(np.linspace(0, response.STOP, 20_001))
     for side, sampled in (DROOP, volts.max(axis=0)), (OVERSHOOT, -volts.min(axis=0)):
         assert found.envelope.by_phase[0, side] == pytest.approx(sampled, abs=3e-5)

@@ -37,6 +37,7 @@ from pdn.base.files import HDF5, TABLE
 from pdn.base.progress import progress, stage
 from pdn.base.units import millivolts, to_si
 from pdn.hardware.board import Board
+from pdn.reduction.remembered import RememberedReductions
 
 _RESOLUTION, _CLOCK_RESOLUTION, _TRADE_RESOLUTION = 1e-4, 2.5e-4, 7e-4  # V
 _TRADE_MESH, _TRADE_TOLERANCE = 8, 5e-4  # nodes a side, and volts
@@ -99,8 +100,9 @@ def guardband(
 
     own, _ = resolving(design.built)  # the mesh error of coarser meshes takes this solve anyway
     with second_core() as background, progress("Trying set points", _USUAL_WORK) as advance:
-        stated = _trial(design, own, own.set_point)
-        study = _Study(design, allowed, advance, stated, background)
+        models = RememberedReductions()  # a set point or a threshold changes no circuit
+        stated = _trial(design, own, own.set_point, models)
+        study = _Study(design, allowed, advance, stated, background, models)
         if own.clock:
             unclocked = background.start(study.search, _unclocked(own))
             trials, estimates = study.search_with_clock(own)
@@ -145,6 +147,7 @@ class _Study:
     advance: Callable[[float], object]
     stated: SetPointTrial
     background: Background
+    models: RememberedReductions
 
     def search(
         self, board: Board, known: list[SetPointTrial] | None = None, estimate: bool = False
@@ -242,7 +245,7 @@ class _Study:
         regulator = board.regulator
         if set_point < (regulator.input_voltage or np.inf) * (regulator.max_duty or 1):
             try:
-                return _trial(self.design, board, set_point, estimate)
+                return _trial(self.design, board, set_point, self.models, estimate)
             except UnstableError:
                 pass
         return SetPointTrial(set_point, None, None)
@@ -254,13 +257,23 @@ class _Study:
         return throughput / watts if throughput and watts > 0 else None
 
 
-def _trial(design: Design, board: Board, set_point: float, estimate: bool = False) -> SetPointTrial:
+def _trial(
+    design: Design,
+    board: Board,
+    set_point: float,
+    models: RememberedReductions,
+    estimate: bool = False,
+) -> SetPointTrial:
     """Judge one set point as sign-off does; an `estimate` counts no errors."""
     board, load = board.changed({"regulator.set_point": set_point}), design.waveform.load
     if estimate:
-        assessment = ModelCache.of(board, _TRADE_TOLERANCE, mesh_error=False).budgeted(load)
+        assessment = replace(
+            ModelCache.of(board, _TRADE_TOLERANCE, mesh_error=False), reducer=models
+        ).budgeted(load)
     else:
-        assessment = ModelCache.of(board, any_skew=False).judge(load, replay=True)
+        assessment = replace(ModelCache.of(board, any_skew=False), reducer=models).judge(
+            load, replay=True
+        )
     droop, overshoot = (assessment.margins if estimate else assessment.slack).tolist()
     clock = assessment.clock
     return SetPointTrial(

@@ -99,6 +99,7 @@ class ModelCache:
     further: tuple["ModelCache", ...] = ()  # of the board's other rails, which share these models
     crowding: CrowdingMeshes | None = None  # for the mesh error of bumps that have a limit
     omitted: Omissions | None = None  # for the budget's item
+    reducer: Callable[[System, Excitation, float], Reduction] = reduce
 
     @classmethod
     def of(
@@ -254,7 +255,7 @@ class ModelCache:
         if key not in self.plants or not self.plants[key][0].covers(_limits_of(drive.load)):
             bounds = self.expect([drive.load]).bounds[drive.load.channels]
             loads = bounds.at_ports(drive.channel)
-            self.plants[key] = bounds, plant_for(problem, tolerance, limited, loads)
+            self.plants[key] = bounds, plant_for(problem, tolerance, limited, loads, self.reducer)
         return self.plants[key][1]
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
@@ -267,12 +268,12 @@ class ModelCache:
             # Wider bounds would lose what makes this model small: that clusters barely differ.
             limits = excitation(drive)
             limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
-            self.models[key] = own, reduce(system, limits, tolerance)
+            self.models[key] = own, self.reducer(system, limits, tolerance)
         elif key not in self.models or not self.models[key][0].covers(own):
             bounds = self.expect([load]).bounds[load.channels]
             at_ports = bounds.at_ports(drive.channel)
             limits = excitation(drive, at_ports) if together else Excitation.of(*at_ports)
-            reduction = reduce(system, limits, tolerance)
+            reduction = self.reducer(system, limits, tolerance)
             judged = self.network, self.others and self.others.resolved
             if not any(own and own.circuit is system.circuit for own in judged):
                 reduction = reduction.without_basis()  # nothing is replayed on the other meshes

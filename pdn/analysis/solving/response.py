@@ -1,13 +1,18 @@
 """A chip that responds, on its board: its engine, and what its clock costs."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import check_supply, regulator_feedback
 from pdn.base.arrays import Floats
 from pdn.base.errors import InputError
-from pdn.reduction.excitation import LoadLimits
+from pdn.circuit.system import System
+from pdn.load.response import ChipResponse
+from pdn.reduction.excitation import Excitation, LoadLimits
+from pdn.reduction.reduce import Reduction, reduce
 from pdn.transient.envelope import Envelope
 from pdn.transient.plant import Plant
 from pdn.transient.protocol import Progress, silent
@@ -15,6 +20,8 @@ from pdn.transient.responding_engine import RespondingEngine
 from pdn.transient.responding_search import LimitMet
 
 PlantMaker: TypeAlias = Callable[[Problem, float, bool], Plant]
+
+_MANY_EDGES, _FEW_CURRENTS = 5_000, 16  # for `steps_its_limits`
 
 
 class ClockFigures(NamedTuple):
@@ -41,14 +48,18 @@ NO_CLOCK = ClockFigures()
 
 
 def plant_for(
-    problem: Problem, tolerance: float, limited: bool, loads: LoadLimits | None = None
+    problem: Problem,
+    tolerance: float,
+    limited: bool,
+    loads: LoadLimits | None = None,
+    reducer: Callable[[System, Excitation, float], Reduction] = reduce,
 ) -> Plant:
     """Reduce a board whose chip responds, for the problem's load or for all `loads`."""
     network = problem.network
     assert network.response
     limits = regulator_feedback(network)
     return Plant.of(
-        problem.system, problem.drive, network.response, limits, tolerance, loads, limited
+        problem.system, problem.drive, network.response, limits, tolerance, loads, limited, reducer
     )
 
 
@@ -59,6 +70,23 @@ def reusing(plant: Plant) -> PlantMaker:
         return plant if plant.limited or not limited else plant_for(problem, tolerance, limited)
 
     return make
+
+
+def steps_its_limits(problem: Problem) -> bool:
+    """Say whether an ideal load that meets a regulator's limits is for the responding engine.
+
+    Under jitter no two edges share a correction, so storing one costs far more than stepping.
+    """
+    load, network = problem.drive.load, problem.network
+    together = not (load.skew or load.variation) and len(load.channels) <= _FEW_CURRENTS
+    scattered = load.jitter > 0 and load.steps > _MANY_EDGES
+    return scattered and together and not (network.rails or problem.drive.corrections)
+
+
+def as_responding(problem: Problem) -> Problem:
+    """Give an ideal load the law that changes nothing."""
+    law = ChipResponse(problem.network.voltage, problem.network.offset)
+    return replace(problem, network=replace(problem.network, response=law))
 
 
 def responding_engine(
@@ -86,7 +114,8 @@ def responding_engine(
         solver = RespondingEngine(problem.system, problem.drive, tolerance, plant)
         return solver, solver.envelope(boundaries, advance=advance)
 
-    try:
-        return solve(limited=False)
-    except LimitMet:
-        return solve(limited=True)
+    response = problem.network.response
+    if response and not response.is_ideal:  # an ideal load is here because it meets them
+        with suppress(LimitMet):
+            return solve(limited=False)
+    return solve(limited=True)

@@ -6,15 +6,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from pdn.analysis.solving.overload import check_overload
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.rails import limited_on_every_rail
-from pdn.analysis.solving.regulation import limited_note, regulator_feedback
+from pdn.analysis.solving.regulation import limited_note, regulator_feedback, stays_linear
 from pdn.analysis.solving.response import (
     NO_CLOCK,
     ClockFigures,
     PlantMaker,
+    as_responding,
     plant_for,
     responding_engine,
+    steps_its_limits,
 )
 from pdn.analysis.solving.worst import Worst
 from pdn.base.arrays import Floats
@@ -51,15 +54,16 @@ class Solution:
         reducer: Reducer = reduce_for,
         make_plant: PlantMaker = plant_for,
     ) -> "Solution":
-        solver: Engine
+        solver: Engine | None = None
         boundaries = np.linspace(0, problem.drive.duration, bins + 1)
-        if problem.network.response:
+        if not problem.network.response:
+            problem, solver = _linear_engine(problem, tolerance, engine, advance, reducer)
+        if solver:
+            envelope = solver.envelope(boundaries, advance=advance)
+        else:
             solver, envelope = responding_engine(
                 problem, tolerance, boundaries, engine, advance, make_plant
             )
-        else:
-            problem, solver = _linear_engine(problem, tolerance, engine, advance, reducer)
-            envelope = solver.envelope(boundaries, advance=advance)
         from_limits = envelope
         if problem.network.limit_load_line:
             from_limits = solver.envelope(boundaries[[0, -1]], _load_line(problem), advance)
@@ -120,7 +124,8 @@ class Solution:
 
     def with_threshold(self, shift: float) -> Floats:
         """Return what `reached` gains, in volts, if a clock's threshold is `shift` volts higher."""
-        assert isinstance(self.engine, RespondingEngine)
+        if not isinstance(self.engine, RespondingEngine):
+            return np.zeros(2)
         line = None if self.from_limits is self.envelope else _load_line(self.problem)
         return self.engine.shifted(self.from_limits, shift, line)[0]
 
@@ -203,11 +208,18 @@ def _load_line(problem: Problem) -> Floats:
 
 def _linear_engine(
     problem: Problem, tolerance: float, engine: str, advance: Progress, reducer: Reducer
-) -> tuple[Problem, Engine]:
-    """Start an engine for an ideal load, with a correction if the regulator meets a limit."""
+) -> tuple[Problem, Engine | None]:
+    """Start an engine for an ideal load, with a correction if the regulator meets a limit.
+
+    There is none if that is better left to the responding engine.
+    """
     solver = start_engine(problem.system, problem.drive, tolerance, engine, reducer)
     sensed = partial(_sensed, solver, reducer, problem.drive)
     ringing_out = replace(problem, drive=solver.drive)
+    if engine == "auto" and steps_its_limits(problem):
+        check_overload(ringing_out)
+        is_linear = stays_linear(ringing_out, sensed(problem))
+        return (problem, solver) if is_linear else (as_responding(problem), None)
     corrected = limited_on_every_rail(ringing_out, _LIMITS_SHARE * tolerance, sensed, advance)
     if corrected is ringing_out:
         return problem, solver

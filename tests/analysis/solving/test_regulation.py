@@ -6,6 +6,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import pdn
+from pdn.analysis.solving import response
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import always_linear, limited, loop_margins, stays_linear
 from pdn.base.errors import UnstableError
@@ -33,7 +34,7 @@ LADDER = {
 RELEASE = [0, 1e-6, 1.2e-6, 3e-5], [600, 600, 50, 50]
 
 
-def integrated(time, amperes, at):
+def integrated(time, amperes, at, inductance=L):
     """The same buck by a general nonlinear integrator; returns the droop."""
 
     def slopes(t, state):
@@ -42,7 +43,7 @@ def integrated(time, amperes, at):
         wanted = 0.8 + error + integral - FEEDBACK * current
         switch = np.clip(wanted, 0, 3.6)
         return (
-            (switch - 0.8 + droop - R * current) / L,
+            (switch - 0.8 + droop - R * current) / inductance,
             (current - np.interp(t, time, amperes)) / C,
             2 * np.pi * POLE * (GAIN * droop - error),
             2 * np.pi * ZERO * (error + switch - wanted),
@@ -80,6 +81,25 @@ def test_limits_match_a_nonlinear_integrator_within_the_stated_error(load):
     assert "at a duty or current limit" in run.notes[0]
     assert run.error <= 1e-4
     assert abs(run.solver.volts(at)[:, 0] - exact).max() <= run.error
+    assert (run.droop, run.overshoot) == pytest.approx((exact.max(), -exact.min()), abs=run.error)
+
+
+@pytest.mark.parametrize("inductance", [L, 3 * L])
+def test_a_long_jittered_load_is_stepped_at_its_limits_with_no_stored_correction(
+    inductance, monkeypatch, tmp_path
+):
+    """Steps lengthen once a block has shown how long a limit lasts, which jitter then passes."""
+    monkeypatch.setattr(response, "_MANY_EDGES", 5)
+    load, settings = program(8, jitter=0.3), {"board.regulator.inductance": inductance}
+    run = pdn.signoff(LADDER, load, settings=settings, bins=5, output=tmp_path / "run.h5")
+    time, amperes = Problem.of(pdn.Board.open(LADDER).network(), load).drive.points()
+    at = np.union1d(np.linspace(0, time[-1], 3000), time)
+    exact = integrated(time, amperes[:, 0], at, inductance)
+    assert run.engine == "responding"
+    assert "at a duty or current limit" in " ".join(run.notes)
+    assert run.error <= 1e-4
+    for engine in run.solver, pdn.open(tmp_path / "run.h5").solver:
+        assert abs(engine.volts(at)[:, 0] - exact).max() <= run.error
     assert (run.droop, run.overshoot) == pytest.approx((exact.max(), -exact.min()), abs=run.error)
 
 
