@@ -84,7 +84,7 @@ def reduced(problem: TransientProblem) -> Attempt:
     with suppress(InputError, np.linalg.LinAlgError):
         check_order(2 * ports, states)
         require_room(problem.system, usual_order)
-        run = _Run(problem)
+        run = _ReducedRun(problem)
         for earlier, model in pairwise(run.models()):
             error = run.trial_error(earlier, model)
             if error < 1 and (response := run.response(earlier, model)):
@@ -114,7 +114,7 @@ def _tail_factor(changes: list[float]) -> float:
     return max(1.0, 3 * fall / (1 - fall))
 
 
-class _Run:
+class _ReducedRun:
     """The models of one problem, and what they give under its load."""
 
     def __init__(self, problem: TransientProblem) -> None:
