@@ -1,7 +1,7 @@
 """The main job: a whole workload on a board, at every die node."""
 
 from collections.abc import Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -183,14 +183,15 @@ def _solve_rails(
                 supplies.result()  # if the loop is too fast for its switching, that names the cause
                 raise
             started.append((pending, _maps(pending.solution, pending.paused), loop))
+        with stage("Finding bump currents and losses"):
+            wait(currents)
         for cache, (pending, maps, loop) in zip(caches, started, strict=True):
             supply = supplies.result()[cache.network.rail]
             assessment, refined = pending.assessment(supply), None
             if refine:
                 assessment, refined = _checked_on_finer_mesh(assessment, board, cache, load, engine)
             rails.append(_Solved(assessment, *maps, loop.result(), refined))
-        with stage("Finding bump currents and losses"):
-            return rails, currents[0].result()
+        return rails, currents[0].result()
 
 
 def _loop_margins(board: Board, rail: Network) -> Margins | None:
