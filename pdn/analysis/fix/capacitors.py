@@ -72,9 +72,9 @@ class MoreCapacitors:
         def scaled(added: Point) -> Floats:
             return margins(self._change(added)) / self._limit
 
-        def scaled_slopes(added: Point) -> Floats:
+        def scaled_slopes(added: Point, margin: int) -> Floats:
             assert slopes
-            return slopes(self._change(added), [key for key, _ in self.most]) / self._limit
+            return slopes(self._change(added), margin, [key for key, _ in self.most]) / self._limit
 
         sloped = scaled_slopes if slopes and self._meshed else None
         return self._change(self._search.cheapest(scaled, sloped))

@@ -7,7 +7,8 @@ Each further part helps less than the one before, as a rule, so a margin is conc
 
 A trial that fails cuts itself off with its own plane, and one that passes is the cheapest there is.
 While the planes allow no pass, the next trial is where they are highest, which finds the nearest
-miss. An anti-resonance breaks the rule, which shows as a trial that lies above the planes.
+miss. An anti-resonance breaks the rule, which shows as a trial that lies well above a plane. A plane
+that is only a little low is tilted up to that trial.
 """
 
 from collections.abc import Callable
@@ -21,7 +22,7 @@ Point: TypeAlias = tuple[int, ...]  # parts added, of each kind
 
 _CLEAR = 1e-5  # of the limit: the margin that is aimed for
 _WORTH_A_TRIAL = 2e-3  # a saving, as a share of the cost; or a gain, as a share of the limit
-_CONTRADICTED = 5e-3  # of the limit: above the solver's error
+_NOISE, _CONTRADICTED = 1e-3, 5e-3  # of the limit: about a trial's error, and well beyond it
 _BASE_TRIALS, _TRIALS_A_BANK = 12, 3  # at most; the search usually stops itself sooner
 
 
@@ -30,11 +31,12 @@ def cut_down(
     room: Ints,
     price: Floats,
     margins: Callable[[Point], Floats],
-    slopes: Callable[[Point], Floats],
+    slopes: Callable[[Point, int], Floats],
+    corrected: bool,
 ) -> Point | None:
     """Return the cheapest addition whose margins are all above zero, or the nearest miss.
 
-    Returns None if the trials contradict the rule, or too few of them have slopes.
+    Returns None if the trials break the rule, or too few of them have slopes.
 
     Parameters
     ----------
@@ -43,30 +45,45 @@ def cut_down(
     margins
         In units of their limit, and minus infinity where there is no answer.
     slopes
-        Theirs, for one more part of each kind, (margins, kinds); NaN where there are none.
+        Those of one margin, for one more part of each kind; NaN where there are none.
+    corrected
+        Whether the margins have gained a function of the cost, which their slopes lack. A trial
+        above a plane then breaks no rule.
     """
     for _ in range(_BASE_TRIALS + _TRIALS_A_BANK * room.size):
-        pairs = [(margins(point), slopes(point)) for point in tried]
-        points, found, rise = np.array(tried), *map(np.array, zip(*pairs, strict=True))
-        offset = found - np.vecdot(rise, points[:, None])
-        offset, rise = offset[np.isfinite(offset)], rise[np.isfinite(offset)]
-        ceiling = (offset + points @ rise.T).min(axis=1, initial=np.inf)
-        if not offset.size or (found.min(axis=1) > ceiling + _CONTRADICTED).any():
+        planes = [
+            (np.array(point), margins(point)[margin], slopes(point, margin))
+            for point in tried
+            for margin in binding(margins(point))
+        ]
+        points, found = np.array(tried), np.array([margins(point) for point in tried])
+        offsets, rises = [], []
+        for at, height, rise in planes:
+            if not np.isfinite([height, *rise]).all():
+                continue
+            above = found.min(axis=1) - height - (points - at) @ rise
+            if not corrected and above.max() > _CONTRADICTED:
+                return None
+            if above.max() > _NOISE and (dearer := price @ (points[above.argmax()] - at)):
+                rise = rise + price * above.max() / dearer
+            offsets.append(height - rise @ at)
+            rises.append(rise)
+        if not offsets:
             return None
 
         best = best_of(points, found, price)
-        least, point = found[best].min(), _cheapest_above(offset, rise, room, price)
-        if least > 0:
-            if point is None or price @ point >= (1 - _WORTH_A_TRIAL) * (price @ points[best]):
-                return tried[best]
-        elif point is None:
-            point = _highest(offset, rise, room)
-            if (offset + rise @ point).min() < least + _WORTH_A_TRIAL:
-                return tried[best]
-        if tuple(point.tolist()) in tried:  # it failed, and had no slopes to say why
+        point = _next(np.array(offsets), np.array(rises), room, price, points[best], found[best])
+        if point is None:
+            return tried[best]
+        if point in tried:  # it failed, and had no slopes to say why
             return None
-        tried.append(tuple(point.tolist()))
+        tried.append(point)
     return None
+
+
+def binding(margins: Floats) -> list[int]:
+    """Return which margins fail, or else which is the least."""
+    return [place for place, margin in enumerate(margins) if margin <= max(margins.min(), 0)]
 
 
 def best_of(points: Ints, margins: Floats, price: Floats) -> int:
@@ -76,20 +93,23 @@ def best_of(points: Ints, margins: Floats, price: Floats) -> int:
     return int(cost.argmin() if least.max() > 0 else least.argmax())
 
 
-def _cheapest_above(offset: Floats, rise: Floats, room: Ints, price: Floats) -> Ints | None:
-    from scipy.optimize import milp
+def _next(
+    offset: Floats, rise: Floats, room: Ints, price: Floats, best: Ints, margins: Floats
+) -> Point | None:
+    """Return a point that the planes `offset + rise n` say is better than `best`, if any is."""
+    from scipy.optimize import linprog, milp
 
-    # Margins are scaled up, clear of the solver's own tolerance.
-    above = rise / _CLEAR, 1 - offset / _CLEAR, np.inf
-    found = milp(price, integrality=1, bounds=(0, room), constraints=above)
-    return None if found.x is None else np.rint(found.x).astype(np.int64)
-
-
-def _highest(offset: Floats, rise: Floats, room: Ints) -> Ints:
-    """Return the point at which the lowest plane is highest."""
-    from scipy.optimize import linprog
-
-    below = np.column_stack([-rise, np.ones(offset.size)])
-    bounds = [*((0, most) for most in room), (None, None)]
-    found = linprog(np.append(0 * room, -1), below, offset, bounds=bounds)
-    return np.asarray(np.rint(found.x[:-1]).astype(np.int64))
+    # The margins are scaled up, clear of the solver's own tolerance.
+    passing = rise / _CLEAR, 1 - offset / _CLEAR, np.inf
+    point = milp(price, integrality=1, bounds=(0, room), constraints=passing).x
+    if margins.min() > 0:
+        if point is None or price @ point >= (1 - _WORTH_A_TRIAL) * (price @ best):
+            return None
+    elif point is None:
+        # The last unknown is the height of the lowest plane.
+        beneath = np.column_stack([-rise, np.ones(offset.size)])
+        bounds = [*((0, most) for most in room), (None, None)]
+        point = np.rint(linprog(np.append(0 * room, -1), beneath, offset, bounds=bounds).x[:-1])
+        if (offset + rise @ point).min() < margins.min() + _WORTH_A_TRIAL:
+            return None
+    return tuple(map(round, point))

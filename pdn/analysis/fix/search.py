@@ -58,10 +58,12 @@ class CountSearch:
         # Even among parts that cost nothing, fewer is better.
         self._price = self.price + 1e-6 * (self.price.max() or 1)
         self._add(np.vstack([0 * self.room, self.room]))
-        self._concave = True  # until the trials show otherwise
+        self._concave, self._searched = True, False  # concave until the trials show otherwise
 
     def cheapest(
-        self, margins: Callable[[Point], Floats], slopes: Callable[[Point], Floats] | None = None
+        self,
+        margins: Callable[[Point], Floats],
+        slopes: Callable[[Point, int], Floats] | None = None,
     ) -> Point:
         """Return the cheapest addition whose margins are all above zero, or the nearest miss.
 
@@ -69,7 +71,8 @@ class CountSearch:
         are as for `cut_down`.
         """
         if slopes and self._concave:
-            if point := cut_down(self.tried, self.room, self._price, margins, slopes):
+            again, self._searched = self._searched, True
+            if point := cut_down(self.tried, self.room, self._price, margins, slopes, again):
                 return point
             self._concave = False
         self._add(np.vstack([np.diag(self.room), self._counts(0.5)]))

@@ -15,9 +15,10 @@ from joblib import Parallel, delayed
 from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.corners.plan import CaseIndex, Plan
+from pdn.analysis.fix.planes import binding
 from pdn.analysis.sensitivity.tangents import NUDGE, Tangents
 from pdn.analysis.solving.assessment import Assessment
-from pdn.analysis.solving.budget import total
+from pdn.analysis.solving.budget import supply_items, total
 from pdn.analysis.solving.bump_currents import shares_of_limits
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
@@ -33,11 +34,12 @@ from pdn.load.program import Load
 
 Change: TypeAlias = tuple[tuple[str, Any], ...]  # keys and their new values
 Margins: TypeAlias = Callable[[Change], Floats]  # V, of droop and overshoot, less both errors
-# V of each margin for one more of each of some keys, (margins, keys); NaN where there are none
-Slopes: TypeAlias = Callable[[Change, Sequence[str]], Floats]
+# V of one of those margins for one more of each of some counts; NaN where there is no slope
+Slopes: TypeAlias = Callable[[Change, int, Sequence[str]], Floats]
 
 _ROUGH_MESH = 10  # cells a side: quick enough for hundreds of trials
 _TRACE = 0.01  # of a part: what the surrogate has in an empty bank, so that it has a slope
+_FOR_RIPPLE = 0.05  # of a count: the step for the ripple's slope, which is a difference
 _ROUGH_EXCERPT = 0.03  # of the limits; the real solves correct for a steady difference
 _BUMP_AIM = 0.995  # of a current limit: just clear of it, so that the real solve agrees
 _REMOVABLE = 0.75  # of a mesh error, by one refinement; a change that needs more is given up
@@ -153,12 +155,13 @@ class Trials:
     def refine(self, given: Board, change: Change) -> bool:
         """Move to finer meshes than `given` while their error alone keeps a change from passing.
 
-        Returns whether it moved. The surrogate stays as it is.
+        The design as it is gets them if it would pass with no mesh error at all. Returns whether it
+        moved. The surrogate stays as it is.
         """
         first = self.plan
         while assessment := self._kept_open_by_mesh(change):
             rail = assessment.tightest
-            hopeless = change and -rail.slack.min() > _REMOVABLE * rail.mesh_error
+            hopeless = -rail.slack.min() > (_REMOVABLE if change else 1) * rail.mesh_error
             if hopeless or not (board := finer(given, self.plan.board, assessment)):
                 break
             self.plan = replace(self.plan, board=board)
@@ -175,11 +178,11 @@ class Trials:
         """Return a change's real margins: if it passes, the least under every condition."""
         if change not in self.real:
             checks = self._checks[change] = self._check_corners(change)
-            for side in range(self._no_answer.size):
+            self.real[change] = np.min([check.slack for check in checks.values()], axis=0)
+            for side in binding(self.real[change]):
                 corner = min(checks, key=lambda corner: checks[corner].slack[side])
                 steps = checks[corner].edge_steps
                 self._deciding.add(_Condition(corner, steps[side] if steps else 0))
-            self.real[change] = np.min([check.slack for check in checks.values()], axis=0)
             self._advance(1)
         return self.real[change]
 
@@ -239,18 +242,15 @@ class Trials:
 
         return margins
 
-    def slopes(self, change: Change, keys: Sequence[str]) -> Floats:
-        """Return `Slopes` of the rough margins, each under the condition that decides it."""
-        found = np.full((self._no_answer.size, len(keys)), np.nan)
+    def slopes(self, change: Change, margin: int, keys: Sequence[str]) -> Floats:
+        """Return `Slopes` of a rough margin, under the condition that decides it."""
         if self._retuning or not np.isfinite(self._solve_rough(change)).all():
-            return found
-        for margin in range(len(found)):
-            condition = min(self._deciding, key=lambda c: (self._rough[change, c][margin], c))
-            rail, side = divmod(margin, 2)
-            if (key := (change, condition, rail)) not in self._slopes:
-                self._slopes[key] = self._rail_slopes(*key, keys)
-            found[margin] = self._slopes[key][side]
-        return found
+            return np.full(len(keys), np.nan)
+        condition = min(self._deciding, key=lambda own: (self._rough[change, own][margin], own))
+        rail, side = divmod(margin, 2)
+        if (key := (change, condition, rail)) not in self._slopes:
+            self._slopes[key] = self._rail_slopes(*key, keys)
+        return np.asarray(self._slopes[key][side])
 
     def record(self, remedy: Remedy) -> list[Trial]:
         margins = self.estimate(remedy)
@@ -348,14 +348,19 @@ class Trials:
     def _rail_slopes(
         self, change: Change, condition: _Condition, rail: int, keys: Sequence[str]
     ) -> Floats:
-        found = np.full((2, len(keys)), np.nan)
-        if tangents := Tangents.of(self._budgeted(change, condition).rails[rail], as_played=False):
-            board = _surrogate(self.specs(change, condition.corner)[0])
-            counts = bank_counts(board)
-            for column, key in enumerate(keys):
-                nudged = assemble(_with_count(board, key, counts[key] * (1 + NUDGE)).compensated())
-                if (difference := tangents.difference(nudged, 1.0)) is not None:
-                    found[:, column] = -difference[0] / (2 * NUDGE * counts[key])
+        """Return the slopes of both of a rail's margins, (2, keys)."""
+        base, found = self._budgeted(change, condition).rails[rail], np.full((2, len(keys)), np.nan)
+        if not (tangents := Tangents.of(base, as_played=False)):
+            return found
+        board = _surrogate(self.specs(change, condition.corner)[0])
+        counts = bank_counts(board)
+        for column, key in enumerate(keys):
+            nudge, more = NUDGE * counts[key], max(_FOR_RIPPLE * counts[key], 1)
+            nudged = assemble(_with_count(board, key, counts[key] + nudge).compensated())
+            if (difference := tangents.difference(nudged, 1.0)) is not None:
+                supply = supply_items(_with_count(board, key, counts[key] + more), base.rail)
+                ripple = (total(supply) - total(base.supply)) / more
+                found[:, column] = -difference[0] / (2 * nudge) - ripple
         return found
 
     def _cache(self, change: Change, corner: str, real: bool) -> tuple[ModelCache, Workload]:

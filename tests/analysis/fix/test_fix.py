@@ -16,6 +16,43 @@ def in_scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def with_slopes(margins):
+    def slopes(added, margin):
+        nudged = [margins(added + step)[margin] for step in 1e-5 * np.eye(len(added))]
+        return (np.array(nudged) - margins(added)[margin]) / 1e-5
+
+    return margins, slopes
+
+
+@pytest.mark.parametrize("limit", [0.97, 0.8, 0.7, 0.5])
+def test_slopes_find_the_optimum_or_the_nearest_miss_in_a_few_trials(limit):
+    present, room, price = np.array([30, 40, 0]), np.array([30, 40, 20]), np.array([0.6, 0.2, 0.1])
+    farads = np.array([[9, 2, 0.1], [0.1, 1, 1.5]])  # that each part brings to a sag and to a ring
+
+    def margins(added):
+        return 1 - ((present + added) @ farads.T / (present @ farads.T)) ** -0.5 / limit
+
+    every = np.array(list(product(*(range(most + 1) for most in room))))
+    passing = every[margins(every).min(axis=1) > 0]
+    search = CountSearch(present, room, price, few=0)
+    found = np.array(search.cheapest(*with_slopes(margins)))
+    assert len(search.tried) <= 9
+    if passing.size:
+        assert margins(found).min() > 0
+        assert found @ price == pytest.approx((passing @ price).min(), rel=3e-3)
+    else:
+        assert (found == room).all() and len(search.tried) == 2
+
+
+def test_a_correction_that_the_slopes_lack_moves_the_optimum_in_a_few_more_trials():
+    rough, slopes = with_slopes(lambda added: np.array([0.9 - (1 + added[0] / 240) ** -0.5]))
+    search = CountSearch(np.array([240]), np.array([100]), np.ones(1), few=0)
+    assert search.cheapest(rough, slopes) == (57,)  # 240 / 0.81 is 296.3
+    (added,) = search.cheapest(lambda added: rough(added) + 5e-4 * min(added[0], 57), slopes)
+    assert added == next(n for n in range(57) if rough([n]) + 5e-4 * n > 0)
+    assert len(search.tried) < 10
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_search_finds_the_optimum_among_anti_resonances(seed):
     random, s = np.random.default_rng(seed), 2j * np.pi * np.geomspace(1e4, 1e8, 60)
@@ -30,7 +67,8 @@ def test_the_search_finds_the_optimum_among_anti_resonances(seed):
     limit = 1.01 * peak(random.integers(2, 10, 3))
     every = np.array(list(product(range(15), repeat=3)))
     search = CountSearch(present, room, price, few=80)
-    found = np.array(search.cheapest(lambda added: np.array([1 - peak(added) / limit, 1])))
+    margins, slopes = with_slopes(lambda added: np.array([1 - peak(added) / limit, 1]))
+    found = np.array(search.cheapest(margins, slopes if seed % 2 else None))
     assert (
         peak(found) < limit and found @ price <= 1.05 * (every @ price)[peak(every) < limit].min()
     )

@@ -151,7 +151,7 @@ def test_a_fix_holds_at_the_corners_with_the_boards_own_compensator(cli, tmp_pat
     board = pdn.Board.open(fixed)
     added = {name: bank.count - lean.bank[name].count for name, bank in board.bank.items()}
     assert (code, found["remedy"], found["retuned"]) == (0, "capacitors", False)
-    assert min(added.values()) >= 0
+    assert min(added.values()) >= 0 and len(found["trials"]) < 12
     assert found["cost"] == pytest.approx(sum(n * lean.bank[k].cost for k, n in added.items()))
     assert board.regulator.compensator == lean.compensated().regulator.compensator
     cases = pdn.corners(fixed, REQUEST[1], settings={"workload.output_tokens": 2}, jobs=1)
