@@ -13,6 +13,13 @@ def run(bench):
     detail = f"{len(fixed.json['trials'])} trials in {fixed.seconds:.1f} s"
     yield Row("Fixing the lean preset", fixed.seconds / signoff, " sign-offs", 40, detail=detail)
 
+    tight = "--set=board.rail.max_droop=40mV"
+    stuck = bench.pdn("fix", "gpu-700w-lean", WORKLOAD, tight, "--json", runs=1)
+    if stuck.json["verdict"] != "fail":
+        raise RuntimeError("the lean preset can be fixed at 40 mV")
+    job, detail = "Finding that there is no fix", f"{stuck.seconds:.1f} s, at a limit of 40 mV"
+    yield Row(job, stuck.seconds / signoff, " sign-offs", 40, detail=detail)
+
     band = bench.pdn("guardband", "gpu-700w-adaptive", WORKLOAD, "--json", runs=1)
     detail = f"{band.json['power_saved']:.1f} W saved, found in {band.seconds:.1f} s"
     job = "The guard band of the adaptive preset"
@@ -20,7 +27,7 @@ def run(bench):
 
     ranked = bench.pdn("sensitivity", "gpu-700w", WORKLOAD, "--json", runs=1)
     detail = f"{len(ranked.json['slopes'])} keys and {len(ranked.json['edges'])} edge times"
-    yield Row("Sensitivity of the preset", ranked.seconds / signoff, " sign-offs", detail=detail)
+    yield Row("Sensitivity of the preset", ranked.seconds / signoff, " sign-offs", 3, detail=detail)
 
     # A folder for each run, so that neither resumes the other.
     job = "corners", "gpu-700w", WORKLOAD, "--samples=100", "--json"

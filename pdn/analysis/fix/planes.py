@@ -7,8 +7,8 @@ Each further part helps less than the one before, as a rule, so a margin is conc
 
 A trial that fails cuts itself off with its own plane, and one that passes is the cheapest there is.
 While the planes allow no pass, the next trial is where they are highest, which finds the nearest
-miss. An anti-resonance breaks the rule, which shows as a trial that lies well above a plane. A plane
-that is only a little low is tilted up to that trial.
+miss. An anti-resonance breaks the rule, which shows as a trial that lies well above a plane. A
+plane that is only a little low is tilted up to that trial.
 """
 
 from collections.abc import Callable

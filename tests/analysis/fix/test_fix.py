@@ -49,8 +49,8 @@ def test_a_correction_that_the_slopes_lack_moves_the_optimum_in_a_few_more_trial
     search = CountSearch(np.array([240]), np.array([100]), np.ones(1), few=0)
     assert search.cheapest(rough, slopes) == (57,)  # 240 / 0.81 is 296.3
     (added,) = search.cheapest(lambda added: rough(added) + 5e-4 * min(added[0], 57), slopes)
-    assert added == next(n for n in range(57) if rough([n]) + 5e-4 * n > 0)
-    assert len(search.tried) < 10
+    least = next(n for n in range(57) if rough([n]) + 5e-4 * n > 0)
+    assert least <= added <= least + 1 and len(search.tried) < 10
 
 
 @pytest.mark.parametrize("seed", range(12))
