@@ -160,11 +160,12 @@ class RespondingEngine:
         return Doubt(volts, (min(events), max(events)), (min(lost), max(lost)))
 
     def shifted(
-        self, found: Envelope, shift: float, feedthrough: Floats | None = None
+        self, found: Envelope, shift: float, feedthrough: Floats | None = None, falls: bool = True
     ) -> tuple[Floats, Totals]:
         """Play again with the threshold `shift` volts higher, wherever that could matter.
 
-        `found` is the whole load's envelope, with the same `feedthrough`.
+        `found` is the whole load's envelope, with the same `feedthrough`. Without `falls`, a peak
+        that falls counts as unchanged, which is quicker.
 
         Returns
         -------
@@ -181,7 +182,7 @@ class RespondingEngine:
         peaks = [found.group(rows).peak(side) for side in (DROOP, OVERSHOOT)]
         nominal = np.array([peak.volts for peak in peaks])
         # A peak that is not played again still stands.
-        again = [any(a.time <= peak.time <= b for a, b in stretches) for peak in peaks]
+        again = [falls and any(a.time <= peak.time <= b for a, b in stretches) for peak in peaks]
         for fall in (_USUAL_FALL, np.inf):
             floor = nominal - np.where(again, fall, 0)
             watcher = self._watchers.of(feedthrough, rows, floor=floor)

@@ -191,21 +191,20 @@ class _Study:
     def aligned(self, estimates: list[RailSetting], real: RailSetting) -> tuple[RailSetting, ...]:
         """Move the estimates so that the one at the board's own threshold is the real answer."""
         own = next((s for s in estimates if s.threshold == real.threshold), real)
-        volts, watts = real.set_point - own.set_point, real.power - own.power
-        if not (real.passes and own.passes):
-            volts = watts = 0.0
-        return tuple(
-            real
-            if setting is own
-            else replace(
+        volts = real.set_point - own.set_point if real.passes and own.passes else 0.0
+        exponent = 1 + (law.voltage_exponent if (law := self.design.board.load) else 0.0)
+
+        def moved(setting: RailSetting) -> RailSetting:
+            power = setting.power * (1 + volts / setting.set_point) ** exponent
+            return replace(
                 setting,
                 set_point=setting.set_point + volts,
-                power=setting.power + watts,
-                power_saved=setting.power_saved - watts,
-                tokens_per_joule=self._tokens_per_joule(setting.power + watts, setting.throughput),
+                power=power,
+                power_saved=setting.power_saved + setting.power - power,
+                tokens_per_joule=self._tokens_per_joule(power, setting.throughput),
             )
-            for setting in estimates
-        )
+
+        return tuple(real if setting is own else moved(setting) for setting in estimates)
 
     def answer(self, case: str, board: Board, trials: list[SetPointTrial]) -> RailSetting:
         """Return the lowest trial that passes, or else the nearest miss, and what limits it."""

@@ -15,7 +15,7 @@ from pdn.analysis.solving.verdict import Verdict
 
 GRID = 5e-5  # V; set points are multiples of this, so that what is reported is what was solved
 _MOST_TRIALS = 24
-_LEAST_SHARE = 0.3  # of a bracket, that each trial takes off it
+_FIRST_SHARE, _LEAST_SHARE = 0.05, 0.3  # of a bracket, that a first and a later trial take off it
 _FLATTEST = 1.25  # times its margin: the longest step down from a trial
 _NEAR = 3e-3  # V, within which two trials give a slope that can end the search
 _CLOSE = 6e-4  # V, the least room that is foreseen without one
@@ -64,7 +64,7 @@ def search_set_point(
     is_smooth
         Whether the margin follows the set point volt for volt. If not, its slope is measured.
     """
-    trials, step = list(known), resolution
+    trials, step, least = list(known), resolution, _FIRST_SHARE
     while len(trials) < _MOST_TRIALS:
         trials.sort(key=lambda trial: trial.set_point)
         high = next((trial for trial in trials if trial.is_high_enough(max_slowdown)), None)
@@ -75,7 +75,8 @@ def search_set_point(
         if high and below:
             if high.set_point - below[-1].set_point < resolution + GRID / 2:
                 break
-            volts = _between(below[-1], high, resolution, is_smooth)
+            volts = _between(below[-1], high, resolution, 0.0 if is_smooth else least)
+            least = _LEAST_SHARE
         elif high:
             slack = high.droop_slack or 0
             volts = high.set_point - max(min(room, _FLATTEST * slack) - resolution / 2, step)
@@ -107,11 +108,12 @@ def on_grid(volts: float) -> float:
     return round(math.floor(volts / GRID + 0.5) * GRID, 9)
 
 
-def _between(low: SetPointTrial, high: SetPointTrial, resolution: float, is_smooth: bool) -> float:
+def _between(low: SetPointTrial, high: SetPointTrial, resolution: float, least: float) -> float:
+    """Return a set point that is the share `least` of the bracket, or more, from both its ends."""
     width, share = high.set_point - low.set_point, 0.5
     if low.droop_slack is not None and low.droop_slack <= 0 and high.droop_slack:
         share = (resolution / 2 - low.droop_slack) / (high.droop_slack - low.droop_slack)
-    clear = min(max(GRID if is_smooth else _LEAST_SHARE * width, GRID), width / 2)
-    if not is_smooth:  # a trial just inside the resolution of either end can finish the search
+    clear = min(max(least * width, GRID), width / 2)
+    if least:  # a trial just inside the resolution of either end can finish the search
         clear = min(max(clear, resolution), width / 2)
     return low.set_point + min(max(share * width, clear), width - clear)

@@ -127,7 +127,7 @@ class Solution:
         if not isinstance(self.engine, RespondingEngine):
             return np.zeros(2)
         line = None if self.from_limits is self.envelope else _load_line(self.problem)
-        return self.engine.shifted(self.from_limits, shift, line)[0]
+        return self.engine.shifted(self.from_limits, shift, line, falls=False)[0]
 
     @property
     def _smooth_error(self) -> float:
