@@ -132,13 +132,13 @@ class RespondingEngine:
         search = RespondingSearch(
             self._loop, self._watchers, bins, feedthrough, None if exact else loose, watching
         )
-        blocks, by_phase, time, by_bin = search.run(start, advance)
+        blocks, found, _ = search.run(start, advance)
         if search.is_whole and not self._blocks:
             self._blocks = blocks
-        within = np.minimum(by_bin, by_phase.max(axis=0))
+        within = np.minimum(found.by_bin, found.by_phase.max(axis=0))
         if search.is_whole and feedthrough is None and bins.size >= self._bins.size:
             self._bins, self._reached = bins, within[..., : self.system.groups[0].rows].max(axis=2)
-        return Envelope(by_phase, within, time, self.error).scaled(self._scale)
+        return replace(found, by_bin=within, error=self.error).scaled(self._scale)
 
     def reached(self, boundaries: Floats, side: int) -> Floats:
         """Bound what the first group's rows reach between boundaries, from the envelope's bins."""

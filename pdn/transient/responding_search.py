@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pdn.base.arrays import Floats
-from pdn.base.background import second_core
 from pdn.base.errors import InputError, UnstableError
 from pdn.transient import _playback as kernel
 from pdn.transient._watch import EXTREMES, Watch
+from pdn.transient.envelope import Envelope
+from pdn.transient.halves import in_halves
 from pdn.transient.loaded_plant import LoadedPlant
 from pdn.transient.playback import Checkpoint, Playback, Played
 from pdn.transient.protocol import Progress
@@ -31,20 +32,11 @@ class LimitMet(Exception):
 
 
 class Searched(NamedTuple):
-    """A stretch that has been played, and each output's extremes in it."""
+    """A stretch that has been played."""
 
     blocks: list[Played]
-    by_phase: Floats  # (phases, 2, outputs)
-    time: Floats  # s, of each of those
-    by_bin: Floats  # (bins, 2, outputs); minus infinity in those outside the stretch
-
-    def joined(self, later: "Searched") -> "Searched":
-        return Searched(
-            self.blocks + later.blocks,
-            np.maximum(self.by_phase, later.by_phase),
-            np.where(later.by_phase > self.by_phase, later.time, self.time),
-            np.maximum(self.by_bin, later.by_bin),
-        )
+    envelope: Envelope  # with no error, and minus infinity in the bins outside the stretch
+    playback: Playback  # at its end
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,26 +57,25 @@ class RespondingSearch:
     def run(self, start: Checkpoint | None, advance: Progress) -> Searched:
         """Search from the state at the first boundary."""
         load, end = self.loop.drive.load, float(self.bins[-1])
-        middle = float(load.chunk_start[(load.chunk_start.size - 1) // 2])
-        scattered = load.jitter or load.variation or self.loop.drive.recorded
-        if not (self.is_whole and scattered and (guess := self._lead_in(middle))):
-            return self._between(start, end, advance)[0]
-        with second_core() as background:
+        if not (self.is_whole and (load.jitter or load.variation or self.loop.drive.recorded)):
+            return self._between(start, end, advance)
 
-            def tell(seconds: float) -> None:
-                background.check()
-                advance(seconds)
+        def half(opens: float, stop: float, tell: Progress) -> Searched | None:
+            guess = self._lead_in(opens)
+            return self._between(guess, stop, tell) if guess or not opens else None
 
-            later = background.start(self._between, guess, end, tell)
-            earlier, playback = self._between(start, middle, advance)
-            # Each of the two states has the error of its own time steps.
-            if playback.distance(guess) <= 2 * self.loop.tolerance:
-                return earlier.joined(later.result()[0])
-        return earlier.joined(self._between(playback.checkpoint(), end, advance)[0])
+        earlier, *rest = in_halves(half, load, 0.0, end, advance)
+        assert earlier
+        if not rest:
+            return earlier
+        # Each of the two states has the error of its own time steps.
+        later, allowed = rest[0], 2 * self.loop.tolerance
+        if not later or earlier.playback.distance(later.blocks[0].start) > allowed:
+            later = self._between(earlier.playback.checkpoint(), end, advance)
+        envelope = earlier.envelope.joined(later.envelope)
+        return Searched(earlier.blocks + later.blocks, envelope, later.playback)
 
-    def _between(
-        self, start: Checkpoint | None, stop: float, advance: Progress
-    ) -> tuple[Searched, Playback]:
+    def _between(self, start: Checkpoint | None, stop: float, advance: Progress) -> Searched:
         bins, binned = self.bins, self.watchers.of(self.feedthrough)
         watcher, watch, second = binned, binned.arrays(EXTREMES), None
         if self.bin_tolerance:
@@ -103,7 +94,8 @@ class RespondingSearch:
             following = np.searchsorted(bins[1:], block.stop)
             if block.stop in (stop, bins[following + 1]):
                 by_bin[following] = binned.end_bin() + (binned.tolerance - watcher.tolerance)
-        return Searched(blocks, *watcher.records(), by_bin), playback
+        by_phase, time = watcher.records()
+        return Searched(blocks, Envelope(by_phase, by_bin, time, 0.0), playback)
 
     def _search_last_token(self, watch: Watch) -> None:
         """Search the last token ahead of the rest, as `Search` does, for speed alone."""

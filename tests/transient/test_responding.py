@@ -10,7 +10,6 @@ from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solution import Solution
 from pdn.base.errors import InputError, UnstableError
 from pdn.load.program import CHUNK, Load
-from pdn.transient import responding_search
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from validation.checks import response
 
@@ -118,12 +117,12 @@ def test_cached_and_pruned_edges_give_what_stepping_each_one_does(jitter):
 @pytest.mark.parametrize("amperes_at_middle", [2.0, 3.5], ids=["at rest", "hunting"])
 def test_two_halves_side_by_side_give_what_one_pass_does(amperes_at_middle, monkeypatch):
     """A clock that hunts remembers its phase, which the second half's lead-in cannot know."""
-    time = 2e-8 * np.arange(2 * CHUNK + 9)
+    time = 2e-8 * np.arange(2 * CHUNK - 9)
     amperes = np.random.default_rng(0).uniform(1, 1.01, time.size)
     amperes[CHUNK - 41 : CHUNK + 40], amperes[5], amperes[-20] = amperes_at_middle, 2.7, 2.9
-    halves = solved(resistive(), (time, amperes), bins=5)
-    monkeypatch.setattr(responding_search, "_LONGEST_LEAD_IN", 0.0)
     whole = solved(resistive(), (time, amperes), bins=5)
+    monkeypatch.setattr("pdn.transient.halves._WORTH_HALVING", CHUNK)
+    halves = solved(resistive(), (time, amperes), bins=5)
     assert halves.clock == pytest.approx(whole.clock, rel=1e-6)
     assert halves.envelope.by_bin == pytest.approx(whole.envelope.by_bin, abs=1e-3)
     assert halves.envelope.peak(DROOP) == pytest.approx(whole.envelope.peak(DROOP), rel=1e-4)

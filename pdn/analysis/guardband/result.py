@@ -135,7 +135,9 @@ class Guardband(Tabulated):
         if not lowest.passes:
             return f"no set point passes. {_obstacle(lowest)}"
         if self.verdict != "pass":
-            return f"the budget holds from {volts}, but the current in some bumps does not pass."
+            return (
+                f"the budget holds from {volts}, but the run cannot pass: see its bumps and notes."
+            )
         watts, change = _watts(abs(lowest.power_saved)), lowest.set_point - self.stated.set_point
         worth = "saves" if lowest.power_saved >= 0 else "costs"
         moved = f"{millivolts(abs(change))} {'over' if change > 0 else 'under'} the stated one"
