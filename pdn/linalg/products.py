@@ -1,35 +1,59 @@
 """Products of a few long rows with many, `X V'` and `X - W V`, as Gram-Schmidt needs them.
 
 BLAS repacks the many rows for each product, at thrice the cost. These kernels read them in place,
-four at a time, with the sums held in registers.
+four at a time, with the sums held in registers. Each core takes half the columns of a large one.
 """
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from pdn.base.arrays import Array, Floats
 from pdn.linalg.jit import inlined, kernel
 
+T = TypeVar("T")
+
 _TILE = 512  # columns at a time, so that the few rows stay in the nearest cache
 _FEW = 24  # rows, past which BLAS is the faster
+_WORTH_A_THREAD = 2**25  # multiplications; a few milliseconds
 
 
 def inner_products(few: Floats, many: Array) -> Floats:
     """Return `few @ many.T`, in double precision even if `many` is in single."""
-    if len(few) > _FEW and many.dtype == few.dtype:
-        return few @ many.T
-    out = np.zeros((len(few) + 1, len(many) + 3))
-    _add_inner_products(few, many, out)
-    return out[: len(few), : len(many)]
+
+    def over(start: int, stop: int) -> Floats:
+        if len(few) > _FEW and many.dtype == few.dtype:
+            return few[:, start:stop] @ many[:, start:stop].T
+        out = np.zeros((len(few) + 1, len(many) + 3))
+        _add_inner_products(few, many, start, stop, out)
+        return out[: len(few), : len(many)]
+
+    return np.asarray(np.sum(_by_columns(over, few, many), axis=0))
 
 
 def subtract_products(few: Floats, weights: Floats, many: Array) -> None:
     """Take `weights @ many` from `few`, in place."""
-    if len(few) > _FEW and many.dtype == few.dtype:
-        few -= weights @ many
-        return
     padded = np.zeros((len(few), len(many) + 3))
     padded[:, : len(many)] = weights
-    _subtract_rows(few, many, padded)
+
+    def over(start: int, stop: int) -> None:
+        if len(few) > _FEW and many.dtype == few.dtype:
+            few[:, start:stop] -= weights @ many[:, start:stop]
+        else:
+            _subtract_rows(few, many, start, stop, padded)
+
+    _by_columns(over, few, many)
+
+
+def _by_columns(job: Callable[[int, int], T], few: Floats, many: Array) -> list[T]:
+    columns = few.shape[1]
+    if few.size * len(many) < _WORTH_A_THREAD:
+        return [job(0, columns)]
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(job, columns // 2, columns)
+        return [job(0, columns // 2), later.result()]
 
 
 @inlined
@@ -41,10 +65,10 @@ def _four(rows: Floats, j: int, first: int, last: int) -> tuple[Floats, Floats, 
 
 
 @kernel
-def _add_inner_products(few: Floats, many: Floats, out: Floats) -> None:
-    """Add `few @ many.T` to `out`, whose shape is rounded up to twos and fours."""
-    for first in range(0, few.shape[1], _TILE):
-        last = first + _TILE
+def _add_inner_products(few: Floats, many: Floats, start: int, stop: int, out: Floats) -> None:
+    """Add `few @ many.T`, over some columns, to `out`, whose shape is rounded up to twos and fours."""
+    for first in range(start, stop, _TILE):
+        last = min(first + _TILE, stop)
         for j in range(0, len(many), 4):
             p, q, r, s = _four(many, j, first, last)
             for i in range(0, len(few), 2):
@@ -64,10 +88,10 @@ def _add_inner_products(few: Floats, many: Floats, out: Floats) -> None:
 
 
 @kernel
-def _subtract_rows(few: Floats, many: Floats, weights: Floats) -> None:
-    """Take `weights @ many` from `few`; `weights` is padded with zeros to fours."""
-    for first in range(0, few.shape[1], _TILE):
-        last = first + _TILE
+def _subtract_rows(few: Floats, many: Floats, start: int, stop: int, weights: Floats) -> None:
+    """Take `weights @ many` from some columns of `few`; `weights` is padded with zeros to fours."""
+    for first in range(start, stop, _TILE):
+        last = min(first + _TILE, stop)
         for j in range(0, len(many), 4):
             p, q, r, s = _four(many, j, first, last)
             for i in range(len(few)):
