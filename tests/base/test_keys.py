@@ -24,7 +24,7 @@ DIE = {
     "sheet_resistance": "1 mOhm",
     "decap": "20 nF/mm2",
     "decap_esr": "1 mOhm",
-    "bumps": {"pitch": "200 um", "resistance": "10 mOhm", "inductance": "30 pH"},
+    "bumps": {"pitch": "200 um", "resistance": "10 mOhm", "inductance": "30 pH", "share": 1.0},
 }
 PACKAGE = {"width": "20 mm", "height": "20 mm", "mesh": 2, "copper": "20 um", "dielectric": "30 um"}
 LOAD = "time (ns),current (A)\n0,2.5\n100,2.5\n110.5,10.25\n5000,10.25\n5010,2.5\n"
