@@ -66,7 +66,7 @@ def _four(rows: Floats, j: int, first: int, last: int) -> tuple[Floats, Floats, 
 
 @kernel
 def _add_inner_products(few: Floats, many: Floats, start: int, stop: int, out: Floats) -> None:
-    """Add `few @ many.T`, over some columns, to `out`, whose shape is rounded up to twos and fours."""
+    """Add some columns' part of `few @ many.T` to `out`, which is padded to twos and fours."""
     for first in range(start, stop, _TILE):
         last = min(first + _TILE, stop)
         for j in range(0, len(many), 4):
