@@ -9,8 +9,7 @@ as part of the load, `[u; c]`, to either engine. If `c` is off by `dc`, an outpu
 
     sum over ports of  (total variation of its step response) max |dc|
 
-`dc` is estimated as the change from the solve before, each of which is four times finer. They share
-one model, which is finer than the first two, and whose own error is added.
+`dc` is estimated as the change from the solve before, each of which is four times finer.
 """
 
 from collections.abc import Iterator
@@ -35,7 +34,7 @@ from pdn.transient.search import Search
 
 GUARD = 1.05  # on a swing, as responses are sampled and a model may be sized for other outputs
 _SAMPLED_OUTPUTS = 9  # that stand for each group, as a correction moves them all nearly alike
-_REFINEMENTS, _FINER = 4, 4
+_REFINEMENTS = 4
 _ROUGH = 5  # times `Feedback.residual`, for a model that only says whether the law may act
 _NEAR, _FAR = 0.7, 1e3  # of a limit: where a search for it starts, and where no row ever goes
 _BARELY_RINGS = 3  # radians for each time constant
@@ -213,19 +212,19 @@ def close_loop(
         drive.duration,
     )
     residual, error = feedback.residual, np.inf
-    model = reduce(small, load, min(residual / _FINER**2, _FINER * tolerance)).model
-    gain = GUARD * total_variation(model)[sensed.size :, low.size :].max(axis=0)
     previous: tuple[Correction, ...] = ()
     for _ in range(_REFINEMENTS + 1):
+        model = reduce(small, load, residual).model
+        gain = GUARD * total_variation(model)[sensed.size :, low.size :].max(axis=0)
         # Thinning a correction for storage has a quarter of the tolerance; the first time, half.
         thinning = tolerance / gain.sum() / (4 if previous else 2)
         corrections = feedback.law.solve(model, drive, residual, thinning, advance)
         if previous:
             apart = [new.distance(old) for new, old in zip(corrections, previous, strict=True)]
-            error = float(gain @ (np.array(apart) + thinning + model.error))
+            error = float(gain @ (np.array(apart) + thinning))
             if error <= tolerance:
                 break
-        previous, residual = corrections, residual / _FINER
+        previous, residual = corrections, residual / 4
     if not any(correction.start.size for correction in corrections):
         return ClosedLoop(system, drive, error)
     return ClosedLoop(driven, CorrectedDrive.of(drive, corrections), error)
