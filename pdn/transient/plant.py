@@ -35,6 +35,7 @@ _OFFSET_STEP = 0.05  # of the rail voltage
 _MOST_SWING = 0.2  # of the rail voltage, for the range of currents that the model is made for
 # The tolerance of a regulator's rows, over the dies': a volt at the switch node moves them less.
 _LIMITED_ROWS, _WATCHED_ROWS = 30, 300
+_DEEPEST_LIMIT = 30  # set points: at a limit, the demand runs on by the loop's gain times the error
 _WATCHING_MARGIN = 2  # of that tolerance, as the time steps too can miss a little of a peak
 _NEWTON_STEPS, _NEWTON_TOLERANCE = 50, 1e-12  # the latter in volts
 _NO_DYNAMICS = 1e-7  # a mode that keeps less of itself over a step says nothing of stability
@@ -108,7 +109,7 @@ class Plant:
         if regulator:
             driven, mix = _with_regulator_rows(driven, coarseness), np.pad(mix, ((0, 0), (0, 1)))
         if regulator and limited:
-            size, driven = regulator.size, driven.with_ports(regulator.ports)
+            size, driven = _DEEPEST_LIMIT * regulator.size, driven.with_ports(regulator.ports)
             wide = wide.with_ports(size, size * regulator.rate)
             mix = np.vstack([mix, np.eye(mix.shape[1])[-1]])
         reduction = reducer(driven, Excitation.of(*wide), MODEL_SHARE * tolerance)
