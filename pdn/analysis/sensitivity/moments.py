@@ -30,7 +30,7 @@ _BANDS = 5
 _ZOOMS, _SAMPLES = 3, 33  # which place a peak to 1/4,000 of its width
 
 
-class Moment(NamedTuple):
+class LocalPeak(NamedTuple):
     """A local peak of one side."""
 
     row: int  # of the solution's outputs
@@ -60,7 +60,7 @@ def worst_places(solution: Solution, side: int, from_limits: bool) -> list[tuple
     return near[:_MOST_PLACES]
 
 
-def worst_moments(solution: Solution, from_limits: bool) -> list[list[Moment]]:
+def worst_moments(solution: Solution, from_limits: bool) -> list[list[LocalPeak]]:
     """Return the droop's moments and the overshoot's, for a solution that has a reduced model."""
     problem, engine, size = solution.problem, solution.engine, swing(solution)
     assert engine.reduction
@@ -83,7 +83,7 @@ def worst_moments(solution: Solution, from_limits: bool) -> list[list[Moment]]:
         found = model.volts(*march.at(time))[:, outputs]
         return found if side == DROOP else -found
 
-    found: list[list[Moment]] = [[], []]
+    found: list[list[LocalPeak]] = [[], []]
     by_place = np.arange(len(model.basis)).reshape(len(wanted), -1)
     for (side, phase, row), outputs in zip(wanted, by_place, strict=True):
         at, covered = partial(volts, side, outputs), np.full(outputs.size, -np.inf)
@@ -93,7 +93,7 @@ def worst_moments(solution: Solution, from_limits: bool) -> list[list[Moment]]:
                 around = (peak.time + np.r_[-reach[::-1], 0, reach]).clip(0, drive.duration)
                 time = _summit(at, around, tolerance)
                 reached, amperes = at(time)[0], march.at(time)[1][0] @ problem.drawn
-                found[side].append(Moment(row, time.item(), float(reached[0]), float(amperes)))
+                found[side].append(LocalPeak(row, time.item(), float(reached[0]), float(amperes)))
                 covered = np.maximum(covered, reached)
     return found
 

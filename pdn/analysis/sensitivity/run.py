@@ -49,8 +49,8 @@ def sensitivity(
     --------
     >>> step = [0, 1e-9, 2e-9], [0, 0, 0.5]  # seconds and amperes
     >>> largest = pdn.sensitivity("zhang-2014", step).slopes[0]
-    >>> largest.key.startswith("board.stage.chip.shunt"), largest.droop < 0
-    (True, True)
+    >>> largest.key, f"{largest.droop * 1e3:.1f} mV"
+    ('board.stage.chip.series.inductance', '1.4 mV')
     """
     design = open_design(board, workload, settings, several_rails=True).on_rail(rail)
     design.check_outputs((output, HDF5 + TABLE), plot=plot)

@@ -34,6 +34,7 @@ from pdn.load.program import Load
 from pdn.reduction.reduce import reduce_for
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.march import March
+from pdn.transient.reduced_engine import ring_out
 from pdn.transient.search import Search
 
 _EDGE_TIME = "workload.edge_time"
@@ -166,7 +167,8 @@ def _at_rows(network: Network, loads: list[Load], base: Assessment) -> Floats:
 
     def extremes(load: Load, load_line: float) -> Floats:
         own = Problem.of(network, load)
-        counted, drive = model.plus_feedthrough(-load_line * own.drawn), own.drive
+        counted = model.plus_feedthrough(-load_line * own.drawn)
+        drive = own.drive.held(ring_out(model))
         search = Search(March(counted, drive), _SEARCH_ERROR * size)
         return np.asarray(search.envelope(np.array([0, drive.duration])).by_phase.max(axis=(0, 2)))
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdn.analysis.sensitivity.moments import NEARLY_TIED, Moment, swing, worst_moments
+from pdn.analysis.sensitivity.moments import NEARLY_TIED, LocalPeak, swing, worst_moments
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.solution import Solution
 from pdn.base.arrays import Floats
@@ -31,7 +31,7 @@ _ADJOINT_ERROR = 5e-3  # of the swing; the whole Krylov model is far within this
 
 
 class _Tangent(NamedTuple):
-    moment: Moment
+    moment: LocalPeak
     gradient: Gradient
     side: int
     from_limits: bool
@@ -98,8 +98,8 @@ def deciding(base: Assessment, side: int) -> list[Solution]:
 
 
 def _gradients(
-    base: Assessment, peaks: set[tuple[Solution, Moment]]
-) -> dict[tuple[Solution, Moment], Gradient]:
+    base: Assessment, peaks: set[tuple[Solution, LocalPeak]]
+) -> dict[tuple[Solution, LocalPeak], Gradient]:
     """Differentiate each moment, with one adjoint model for all their nodes."""
     rows, drive = sorted({moment.row for _, moment in peaks}), base.solution.problem.drive
     low, high, slew = drive.limits
@@ -109,7 +109,7 @@ def _gradients(
     duration = max(drive.duration, LEAST_HORIZON)
     adjoint = reduce_adjoint(system, high - low, slew, duration, spacing, tolerance).lifting
 
-    def at(solution: Solution, moment: Moment) -> Gradient:
+    def at(solution: Solution, moment: LocalPeak) -> Gradient:
         engine, output = solution.engine, rows.index(moment.row)
         assert engine.reduction
         return gradient(engine.reduction.lifting, adjoint, output, engine.drive, moment.time)

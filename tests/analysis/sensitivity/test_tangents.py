@@ -62,6 +62,15 @@ def test_a_damped_tank_matches_its_closed_form(damping, solved_again):
     assert not solved_again
 
 
+def test_the_ringing_after_a_load_has_ended_counts_for_an_empty_bank_too():
+    empty = {"shunt": {"capacitance": "3 uF", "count": 0}}
+    board = tank(1).changed({"stage": [*tank(1).model_dump(exclude_none=True)["stage"], empty]})
+    found = slopes(board, pdn.Workload.open((np.array([0, 1e-10]), np.array([0, 1.0]))))
+    z0 = np.sqrt(1e-3)  # which four times the capacitance halves
+    assert found["stage.1.shunt.count"].droop == pytest.approx(-z0 / 2, rel=0.01)
+    assert found["stage.0.series.inductance"].droop == pytest.approx(0.1 * z0 / 2, rel=0.01)
+
+
 def test_a_load_that_meets_only_an_inductor_has_the_slope_of_l_di_dt():
     stage = {"series": {"resistance": 1e-3, "inductance": 1e-10}}
     board = pdn.Board.open({"rail": tank(1).rail.model_dump(), "stage": [stage]})
