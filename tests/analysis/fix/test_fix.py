@@ -90,6 +90,23 @@ def test_a_plain_ladder_gets_the_count_that_its_impedance_calls_for():
     assert pdn.fix(tank(0.015), pulse(1e-9)).settings == {"board.stage.0.shunt.count": 7}
 
 
+def test_a_retune_is_offered_only_if_the_boards_own_compensator_cannot_pass():
+    buck = pdn.Board.open("gpu-700w").regulator.model_dump(exclude_none=True)
+    buck |= {"load_line": 1e-5, "offset": 0, "sense": None}
+    shunt = {"capacitance": "1 mF", "esr": "0.2 mOhm", "count": 4, "cost": 1, "sites": 12}
+    load, key = ([0, 1e-7, 1e-4], [0, 200, 200]), "board.stage.0.shunt.count"
+
+    def board(limit):
+        rail = {"voltage": 0.8, "max_droop": limit, "max_overshoot": 1}
+        return {"rail": rail, "regulator": buck, "stage": [{"shunt": shunt}]}
+
+    own, retuned, none = (pdn.fix(board(v), load, corners="nominal") for v in (0.035, 0.025, 0.01))
+    assert [fix.retuned for fix in (own, retuned, none)] == [False, True, False]
+    assert (own.verdict, retuned.verdict) == ("pass", "pass") and "Retuning" in str(none)
+    fewer = {key: retuned.settings[key] - 1}
+    assert pdn.signoff(board(0.025), load, settings=fewer).verdict == "fail"
+
+
 def test_a_design_that_passes_is_left_alone(tmp_path):
     result = pdn.fix(tank(0.05), pulse(1e-9), output="same.toml", plot="f.png")
     assert (result.verdict, result.cost, result.settings) == ("pass", 0, {})

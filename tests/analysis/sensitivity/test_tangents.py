@@ -13,7 +13,7 @@ COARSE = {"die.mesh": 4, "package.mesh": 4, "pcb.mesh": 4}
 
 
 def budget(board, workload, tolerance=1e-4):
-    cache = ModelCache.of(board, tolerance, mesh_error=False, supply=False)
+    cache = ModelCache.of(board, tolerance, any_skew=False, mesh_error=False, supply=False)
     return cache.budgeted(workload.load(board.rail.voltage))
 
 
