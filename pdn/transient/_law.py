@@ -152,14 +152,16 @@ def try_step(
     for row in range(now.size):
         now[row] = dot(steps.sensing[row], decayed) + dot(steps.static[row], state.ports)
 
+    conducts = False
     for c in range(cells):
         guess = state.sensed[c] + state.slope[c] * step
         x = max((law.set_point - guess) / law.voltage, LEAST_VOLTAGE)
-        logarithm = math.log(x)
-        factor = math.exp(law.exponent * logarithm)
-        leakage = law.leakage[c]
-        if leakage:
-            leakage *= math.exp(law.leakage_exponent * logarithm)
+        factor, leakage = 1.0, law.leakage[c]
+        if law.exponent or leakage:
+            conducts, logarithm = True, math.log(x)
+            factor = math.exp(law.exponent * logarithm)
+            if leakage:
+                leakage *= math.exp(law.leakage_exponent * logarithm)
         by_cell[_PER_VOLT, c] = law.exponent * factor / (x * law.voltage)
         G = by_cell[SWITCHING, c] * by_cell[_PER_VOLT, c]
         G += law.leakage_exponent * leakage / (x * law.voltage)
@@ -170,7 +172,8 @@ def try_step(
         drawn = by_cell[SWITCHING, c] * factor + leakage
         matrix[c, cells] = drawn - G * (now[c] - guess) - state.ports[c]
         matrix[c, cells + 1] = -G * Z[c, cells] if limited else 0.0
-    _eliminate(matrix)
+    if conducts:
+        _eliminate(matrix)
     corrected = _correction(law, Z, now, state.ports[cells]) if limited else 0.0
     for c in range(cells):
         change[c] = matrix[c, cells] + matrix[c, cells + 1] * corrected
