@@ -61,7 +61,7 @@ class Search:
         self.references = _no_references(model, march, self.scan.mode_weight)
         self._set_tolerance(tolerance)
         load = march.drive.load
-        self._many_tokens = load.runs["token"].max() >= _MANY_TOKENS
+        self._many_tokens = np.unique(load.runs["token"]).size > _MANY_TOKENS
         if load.jitter or load.variation or self._many_tokens:
             self._measure_usual_edge()
 

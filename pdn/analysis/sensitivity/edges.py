@@ -13,13 +13,28 @@ from pdn.analysis.sensitivity.result import EdgeMargins
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
+from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.threshold import least_safe, slowest_edge
+from pdn.hardware.board import Board
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
 
 _FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan stops
 _AHEAD = 4  # a new model holds for edges this much faster, so that one serves three octaves
 _RESOLUTION = 1.01  # the ratio within which a root is found
+
+
+def fast_edge_cache(board: Board, workload: Workload, rail: str) -> ModelCache | None:
+    """Build the model that the scan of a passing design starts with, if it can be foreseen."""
+    if not (board.stack and workload.edge_time):
+        return None
+    edge_time = max(workload.edge_time / 2 / _AHEAD, min(_FASTEST_ON_A_MESH, workload.edge_time))
+    load = workload.changed({"edge_time": edge_time}).load(board.rail.voltage)
+    if not load.may_pause or load.variation:
+        return None
+    cache = ModelCache.of(board, rail=rail)
+    cache.linear(Problem.of(cache.network, load))
+    return cache
 
 
 def scan_edges(

@@ -6,8 +6,8 @@ from typing import Any
 
 from pdn.analysis.common.inputs import open_design
 from pdn.analysis.common.options import TOLERANCE
-from pdn.analysis.sensitivity.edges import scan_edges
-from pdn.analysis.sensitivity.result import Sensitivity
+from pdn.analysis.sensitivity.edges import fast_edge_cache, scan_edges
+from pdn.analysis.sensitivity.result import EdgeMargins, Sensitivity
 from pdn.analysis.sensitivity.slopes import design_keys, slopes
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.refinement import judge_refining, refinement_notes
@@ -58,12 +58,17 @@ def sensitivity(
     work = len(design_keys(board, workload)) + _OTHER_SOLVES
     with second_core() as background, progress("Solving changes", work) as advance:
         rail = design.network.rail
+        ahead = background.start(fast_edge_cache, board, workload, rail)
         meshed, cache, assessment = judge_refining(board, waveform.load, TOLERANCE, rail)
         excerpt = Excerpt.of(cache, waveform.load, assessment.solution, cache.tolerance / 2)
         advance(1)
-        scanned = background.start(
-            scan_edges, cache, workload, excerpt, assessment, background.check
-        )
+
+        def scan() -> tuple[float | None, tuple[EdgeMargins, ...]]:
+            goes_faster = meshed is board and assessment.verdict == "pass"
+            models = (goes_faster and ahead.result()) or cache
+            return scan_edges(models, workload, excerpt, assessment, background.check)
+
+        scanned = background.start(scan)
         ranked = slopes(meshed, workload, excerpt, assessment, advance)
         fastest, edges = scanned.result()
     droop, overshoot = assessment.solution.extremes.tolist()

@@ -209,7 +209,7 @@ class ModelCache:
         # The mesh error or the pauses will want this model.
         apart = load.skew or load.variation
         if self.others and apart and load.may_pause and not self.network.response:
-            background.start(self._linear, Problem.of(self.network, load.nominal()))
+            background.start(self.linear, Problem.of(self.network, load.nominal()))
         rises = [background.start(at_bad_end, load, other)]
         solution = self.solve(load, engine, bins, advance)
         on_solved(solution)
@@ -225,7 +225,8 @@ class ModelCache:
         unproven = Unproven.of(solution, load, self.solve)
         return Pending(solution, paused, unproven, replayed, errors, rises, bumps)
 
-    def _linear(self, problem: Problem) -> Reduction:
+    def linear(self, problem: Problem) -> Reduction:
+        """Return the model of a problem on this board, with an ideal load and no limits."""
         if problem.network.response:
             return self._plant(problem, self.tolerance, limited=False).ideal()
         return self._reduction(problem.system, problem.drive, MODEL_SHARE * self.tolerance)
@@ -234,9 +235,7 @@ class ModelCache:
     def _paused(self, load: Load, played: Solution) -> Paused | None:
         if not (load.may_pause and heaviest_kernels(load)):
             return None
-        return worst_pauses(
-            load, played, self._linear, lambda events: self.solve(events, "reduced")
-        )
+        return worst_pauses(load, played, self.linear, lambda events: self.solve(events, "reduced"))
 
     def _reduction(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         """Return the model of one rail, on any of these meshes."""

@@ -31,6 +31,7 @@ from pdn.analysis.solving.static import played_rows
 from pdn.base.arrays import Array, Floats, Ints
 from pdn.load.program import RUN, Load
 from pdn.reduction.model import ReducedModel
+from pdn.reduction.ramps import ramp_shares, ramp_states
 from pdn.reduction.reduce import Reduction
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.march import March
@@ -90,9 +91,7 @@ def worst_pauses(
     """
     levels = _CurrentLevels.of(load, played.problem.drawn_by_channel)
     network = played.problem.network
-    # No longer in all than any model holds for, so that the played load's model serves.
-    each = _LONGEST_HOLD / (2 * len(levels.kernels))
-    problem = Problem.of(network, levels.steps(levels.kernels, levels.edge_time, each))
+    problem = Problem.of(network, levels.steps())
     reduction = reduce(problem)
     model = reduction.model
     if network.limit_load_line:
@@ -178,11 +177,13 @@ class _CurrentLevels:
         """Return a kernel's current, with jitter and variation at their bad end."""
         return np.asarray(self.load.most_scatter * self.load.current[kernel])
 
-    def steps(self, kernels: Sequence[int], edge_time: float, hold: float) -> Load:
-        """Return a load that goes from idle to each kernel, for `hold` seconds, and back."""
+    def steps(self) -> Load:
+        """Return a load that goes from idle to each kernel and back."""
+        # No longer in all than any model holds for, so that the played load's model serves.
+        hold = _LONGEST_HOLD / (2 * len(self.kernels))
         rows = [
-            (current, hold, edge_time, 0)
-            for kernel in kernels
+            (current, hold, self.edge_time, 0)
+            for kernel in self.kernels
             for current in (self.current(kernel), self.idle)
         ]
         steady = tuple(replace(activity, burst=None) for activity in self.load.activities)
@@ -230,44 +231,51 @@ class _Search:
         """Choose the kernel at the stated edge time, and then the edge time."""
         kernel = max(self._stated, key=lambda kernel: self._stated[kernel][0][side].max())
 
-        def peaks(edge_time: float) -> tuple[Floats, Floats]:
+        def peaks(edge_time: float) -> tuple[float, float]:
             if (kernel, edge_time) not in self._tried:
                 self._tried[kernel, edge_time] = self._peaks(kernel, edge_time)
             volts, pause = self._tried[kernel, edge_time]
-            return volts[side], pause[side]
+            return float(volts[side].max()), float(pause[side])
 
         edges = self._levels.edge_time * _EDGE_RATIOS
         for _ in range(3):  # the grid, and twice a finer one around its best
-            best = int(np.argmax([peaks(edge_time)[0].max() for edge_time in edges.tolist()]))
+            best = int(np.argmax([peaks(edge_time)[0] for edge_time in edges.tolist()]))
             edge_time = float(edges[best])
             below, above = edges[max(best - 1, 0)], edges[min(best + 1, edges.size - 1)]
             edges = np.union1d(np.linspace(below, edge_time, 3), np.linspace(edge_time, above, 3))
-        volts, pause = peaks(edge_time)
-        return Stall(kernel, float(pause[volts.argmax()]), edge_time)
+        return Stall(kernel, peaks(edge_time)[1], edge_time)
 
     def _peaks(self, kernel: int, edge_time: float) -> tuple[Floats, Floats]:
-        """Return each output's worst over every pause, and that pause: both (sides, outputs)."""
+        """Return each output's worst over every pause, (sides, outputs), and each side's pause."""
         shortest, rising = self._levels.shortest_pause, edge_time + self._levels.load.skew
         during = np.append(self._ringing[self._ringing < rising], np.linspace(0, rising, 9))
         time = np.append(during, rising + self._ringing)
         # With both `t` and `t + T_min` among the samples, the shortest pause is tried exactly.
         time = np.union1d(time, time + shortest)
         time = time[time < _LONGEST_HOLD]
-        drive = replace(self._drive, load=self._levels.steps([kernel], edge_time, _LONGEST_HOLD))
-        response = self._model.volts(*March(self._model, drive).at(time))
         # Before the restart `r(t)` is the idle droop, which covers a peak during the pause.
-        time, response = np.append(-shortest, time), np.vstack([response[0], response])
+        time = np.append(-shortest, time)
+        response = self._response(kernel, edge_time, time.clip(0))
         earliest = np.searchsorted(time, time + shortest * (1 - 1e-9)).clip(max=time.size - 1)
 
-        volts, pause = np.empty((2, 2, response.shape[1]))
+        volts, pause = np.empty((2, response.shape[1])), np.empty(2)
         for side, r in (DROOP, response), (OVERSHOOT, -response):
             lowest_from = np.minimum.accumulate(r[::-1])[::-1]
-            v = r[-1] + r - lowest_from[earliest]
-            volts[side], t = v.max(axis=0), v.argmax(axis=0)
-            allowed = np.arange(time.size)[:, None] >= earliest[t]
-            tau = np.where(allowed, r, np.inf).argmin(axis=0)
-            pause[side] = np.maximum(time[tau] - time[t], shortest)
+            v = r - lowest_from[earliest]
+            volts[side] = r[-1] + v.max(axis=0)
+            output = volts[side].argmax()
+            t = v[:, output].argmax()
+            tau = earliest[t] + r[earliest[t] :, output].argmin()
+            pause[side] = max(time[tau] - time[t], shortest)
         return volts, pause
+
+    def _response(self, kernel: int, edge_time: float, time: Floats) -> Floats:
+        """Return `r`, (times, outputs)."""
+        model, channel, delay = self._model, self._drive.channel, self._drive.skew
+        idle = self._levels.idle[channel]
+        change = self._levels.current(kernel)[channel] - idle
+        states = ramp_states(model.poles, model.gain, change[None], delay, edge_time, time)
+        return model.volts(states[:, 0], idle + change * ramp_shares(delay, edge_time, time))
 
 
 def _sampled_nodes(model: ReducedModel, problem: Problem, played: Solution) -> Ints:
