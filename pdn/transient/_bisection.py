@@ -63,7 +63,7 @@ _TIME, _SLACK = range(2)  # columns of `Scan.stack`
 
 
 @routine
-def _instant_slack(
+def instant_slack(
     scan: Scan, tree: EnvelopeTree, phase: int, free: Floats, t: float, time: float, enough: float
 ) -> float:
     """Return the slack at `t` seconds into a piece, where the decaying part is `free`."""
@@ -129,7 +129,7 @@ def _bisect(scan: Scan, tree: EnvelopeTree, phase: int, origin: float, least: fl
     start_is_known = stack[0, _SLACK] > -math.inf  # from the piece before
     for end in range(int(start_is_known), 2):
         t = stack[end, _TIME]
-        stack[end, _SLACK] = _instant_slack(scan, tree, phase, free[end], t, origin + t, least)
+        stack[end, _SLACK] = instant_slack(scan, tree, phase, free[end], t, origin + t, least)
 
     top, accepted = 1, True
     while top:
@@ -164,7 +164,7 @@ def _bisect(scan: Scan, tree: EnvelopeTree, phase: int, origin: float, least: fl
             top += 1
             multiply(free[0], scan.decay[level - 1], free[top])
             t = stack[top, _TIME] = stack[0, _TIME] + half
-            stack[top, _SLACK] = _instant_slack(scan, tree, phase, free[top], t, origin + t, least)
+            stack[top, _SLACK] = instant_slack(scan, tree, phase, free[top], t, origin + t, least)
     return least
 
 
@@ -176,7 +176,7 @@ def _slack_by_amplitude(
     slack, no_modes = math.inf, size[:0]
     for end in (0, top):
         t = scan.stack[end, _TIME]
-        slack = min(slack, _instant_slack(scan, tree, phase, no_modes, t, HYPOTHETICAL, math.inf))
+        slack = min(slack, instant_slack(scan, tree, phase, no_modes, t, HYPOTHETICAL, math.inf))
     for m in range(size.size):
         slack -= size[m]
     return slack

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from pdn.base.arrays import Floats, Ints
 from pdn.linalg.jit import inlined
-from pdn.transient._bisection import _instant_slack, scan_edge
+from pdn.transient._bisection import instant_slack, scan_edge
 from pdn.transient._law import LoopState, dot
 from pdn.transient._march import SLOTS, EdgeArrays, MarchArrays, copy
 from pdn.transient._pieces import Scan, start_edge
@@ -92,7 +92,7 @@ def _least_slack(watch: Watch, slack: Floats, step: TakenStep, enough: float) ->
         edge.level[1, port] = state.ports[port] + step.change[port]
     start_edge(scan, edge, 1, step.ending)
     stop = step.time + step.length
-    end = _instant_slack(scan, watch.tree, step.phase, step.ending, 0.0, stop, math.inf)
+    end = instant_slack(scan, watch.tree, step.phase, step.ending, 0.0, stop, math.inf)
     slack[NOW] = slack[FOUND] = end
     found = min(max(was, end - moved), end) - step.bend
     if found > max(min(enough, end / 2), 0.0):
