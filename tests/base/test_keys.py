@@ -13,7 +13,7 @@ from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.base.keys import dotted, quoted, split_key, split_setting
 from pdn.base.spec import MAX_EXTENDS
 
-RAIL = {"voltage": "1 V", "max_droop": "10.9 mV", "max_overshoot": "50 mV"}
+RAIL = {"voltage": "1 V", "max_droop": "10.6 mV", "max_overshoot": "50 mV"}
 SERIES = {"resistance": "0.5 mOhm", "inductance": "1 nH"}
 SHUNT = {"capacitance": "1 mF", "esr": "0.5 mOhm"}
 BANK = {"level": "package", "count": 2, "capacitance": "4.7 uF", "esr": "10 mOhm", "esl": "100 pH"}

@@ -22,7 +22,7 @@ for key, value in ("batch", 64), ("prompt_tokens", 8192), ("edge_time", "2 us"):
 static, regulator, *others = run.split().parts.values()
 assert run.verdict == "pass" and static + regulator > 9 * sum(others)
 items = [row["item"] for row in run.summary()["budget"]]
-assert items == ["workload", "pause", "set point tolerance", "ripple"]
+assert items == ["workload", "pause", "set point tolerance", "ripple", "omissions"]
 assert run.worst_droop.block == "l2" and run.drive.load.moment(5.0).phase == "decode"
 """,
     "3-resonance": """

@@ -105,6 +105,8 @@ class Bench:
         code, seconds, kilobytes = map(float, done.stderr.split()[-3:])
         if code not in (0, 1, 3) or "Traceback" in done.stderr:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
+        if "Compiling" in done.stderr and "NUMBA_CACHE_DIR" not in environment:
+            return self._once(command, environment)  # which finds the cache warm
         return Timed(seconds, kilobytes * 1024, done.stdout)
 
 

@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 import pdn
 from pdn.analysis.corners import batch
 from pdn.analysis.solving import model_cache
+from pdn.reduction import reduce as reduction
 
 SMALL = {"board.die.mesh": 16, "board.package.mesh": 12, "board.pcb.mesh": 12}
 SMALL |= {"board.rail.max_droop": "0.5 V", "board.rail.max_overshoot": "0.5 V"}  # so no refining
@@ -83,11 +84,11 @@ def test_a_corner_does_not_retune_the_regulator():
 
 
 def test_cases_on_one_board_share_its_models(monkeypatch):
-    built, reduce = [], model_cache.reduce
-    monkeypatch.setattr(model_cache, "reduce", lambda *job: built.append(job) or reduce(*job))
+    built, converge = [], reduction.converge
+    monkeypatch.setattr(reduction, "converge", lambda *job: built.append(job) or converge(*job))
     vary = {"workload.edge_time": ["400 ns", "100 ns"], "workload.plain.plateau": [500, 700]}
     result = pdn.corners("gpu-700w", "plain", settings=SMALL, vary=vary, jobs=1)
-    circuits = [id(system.circuit) for system, *_ in built]
+    circuits = [id(krylov.circuit) for krylov, *_ in built]
     assert len(circuits) == len(set(circuits)) > 1  # once for the mesh, and for each of the others
     for case in result.cases:
         run = pdn.signoff("gpu-700w", "plain", settings=SMALL | case.settings)
@@ -133,7 +134,7 @@ def test_a_case_that_errors_is_reported_and_tried_again(monkeypatch):
         patch.setattr(batch, "outcome_of", faulty)
         result = pdn.corners(LADDER, STEP, vary=vary)
     assert [case.verdict for case in result.cases] == ["pass", "error", "pass"]
-    assert result.verdict == "inconclusive" and "MemoryError: no room" in str(result)
+    assert result.verdict == "inconclusive" and "ran out of memory" in str(result)
     again = pdn.corners(LADDER, STEP, vary=vary)
     assert (again.verdict, again.resumed) == ("pass", 2)
 
