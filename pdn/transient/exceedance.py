@@ -162,6 +162,7 @@ class _Count:
     ) -> "_Totals | None":
         load, tracer = self.engine.drive.load, self._tracer(start, stop)
         allowed = _MOST_WORK + _WORK_PER_BREAKPOINT * min(self.engine.drive.breakpoints, load.steps)
+        share = (stop - start) / self.engine.drive.duration  # of the load, and of the curve's work
         totals, work, reached = _Totals(self, parts), 0, start
         try:
             for stretch in tracer:
@@ -174,7 +175,7 @@ class _Count:
                     continue
                 if work > max(allowed * (reached - start) / load.duration, _TRIAL_WORK):
                     return None
-                spent = max(work - _WHOLE_CURVE_WORK, 0) / _CURVE_WORK
+                spent = max(work / share - _WHOLE_CURVE_WORK, 0) / _CURVE_WORK
                 optional = np.searchsorted(self.curve[1:-1], self.bands.min())
                 totals.lowest = min(int(spent * self.curve.size), int(optional))
                 tracer.accuracy = self._accuracy(totals.lowest)
