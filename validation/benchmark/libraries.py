@@ -18,6 +18,7 @@ own.prominent_peaks = by_scipy"""
 NUMBA_CACHE = "import pdn.linalg.jit as own; del own._Cache.load_overload"
 NUMBA_COMPILER = "import pdn.linalg.jit as own; del own._ROUTINE['pipeline_class']"
 SAME_IMPORTS = "import pdn.linalg.jit"
+ONE_CORE = "import os; os.cpu_count = lambda: 1; "  # a second process would miss the change
 
 
 def run(bench):
@@ -34,8 +35,8 @@ def run(bench):
     yield compared("`pdn impedance`, with SciPy's `find_peaks`", SCIPY_PEAKS, "", impedance)
     yield start_up(bench)
     yield compared("The preset, with numba's own cache loader", NUMBA_CACHE, SAME_IMPORTS, PRESET)
-    job = "A first run, with numba's own pipeline"
-    yield compared(job, NUMBA_COMPILER, SAME_IMPORTS, PRESET, cold=True)
+    job = "A first run in one process, with numba's own pipeline"
+    yield compared(job, ONE_CORE + NUMBA_COMPILER, ONE_CORE + SAME_IMPORTS, PRESET, cold=True)
     yield capped_programme()
 
 

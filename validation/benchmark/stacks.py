@@ -1,4 +1,4 @@
-"""The whole request on four stacked dies and three rails, against the preset."""
+"""Four stacked dies and three rails, against the preset."""
 
 from validation.benchmark.bench import GIGABYTE, PRESET, Row
 
