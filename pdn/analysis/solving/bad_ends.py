@@ -62,8 +62,7 @@ def omitted_rises(
     if ends:
         if not (known and known.problem.network.circuit is omitted.given.circuit):
             known = solve(omitted.given, load)
-        reached = known.reached
-        scatter = (1 + load.jitter) * (1 + load.variation)
+        reached, scatter = known.reached, load.most_scatter
         rises = [Rise(scatter * (solve(end, load).reached - reached), why) for end, why in ends]
     if load.loops_on:
         held, cut = (solve(omitted.given, own).reached for own in _mean_held_and_cut(load))
