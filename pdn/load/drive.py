@@ -20,6 +20,7 @@ from pdn.load.edges import UNLIKE, Edges, superposed, with_bursts
 from pdn.load.program import CHUNK, Load
 
 _KIND_HASH = 131  # a prime above the usual number of kinds, so that pairs of them seldom collide
+_DRAWS_AT_ONCE = 2**15  # which stay in the cache
 _FIRST_CLUSTER_STREAM = 2  # of random numbers; the two before it are the jitter's
 
 
@@ -246,11 +247,14 @@ class Drive:
         rows = load.runs["first"][run] + (index - load.run_offset[run]) % load.runs["count"][run]
         is_kernel = np.array([activity.kernel for activity in load.activities])
         varies = is_kernel[load.activity[rows]] & (steps >= 0)
-        index, rows = index[varies], rows[varies]
+        index, streams = (
+            index[varies],
+            range(_FIRST_CLUSTER_STREAM, _FIRST_CLUSTER_STREAM + clusters),
+        )
         share = np.zeros((clusters + 1, index.size + 1), dtype=precision)
-        for cluster in range(clusters):
-            stream = _FIRST_CLUSTER_STREAM + cluster
-            share[cluster, 1:] = load.scatter(index, rows, load.variation, stream) - 1
+        at_once = _DRAWS_AT_ONCE // (index.size + 1) + 1
+        for own in (slice(first, first + at_once) for first in range(0, clusters, at_once)):
+            share[:-1][own, 1:] = load.variation * load.draws(index, streams[own])
         return Departures(np.cumsum(varies) * varies, share.T)
 
     def _chunks(self, start: float, stop: float, varied: bool = True) -> Iterator[Edges]:

@@ -183,7 +183,11 @@ def _between_breakpoints(edges: Edges, own: Edges, source: Ints, delay: Floats) 
     breakpoints = breakpoints[np.diff(breakpoints, prepend=-np.inf) > 8 * np.spacing(end)]
     current = np.empty((breakpoints.size, source.size))
     for late in delays:
-        current[:, delay == late] = edges.current_at(breakpoints - late)[:, source[delay == late]]
+        own_source = source[delay == late]
+        followed = replace(
+            edges, before=edges.before[own_source], current=edges.current[:, own_source]
+        )
+        current[:, delay == late] = followed.current_at(breakpoints - late)
     length = np.diff(breakpoints)
     row, kind = edges.pieces(breakpoints)
     ones = np.ones_like(row)

@@ -1,6 +1,6 @@
 """A load as a program: a table of steps, played in repeated runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -302,15 +302,18 @@ class Load(Displayed):
         return current
 
     def scatter(self, index: Ints, rows: Ints, fraction: float, stream: int) -> Floats:
-        """Return a factor within `1 +- fraction` for each played kernel, and 1 for other steps.
+        """Return a factor within `1 +- fraction` for each played kernel, and 1 for other steps."""
+        return np.asarray(1 + fraction * self.draws(index, [stream])[0] * self._is_kernel[rows])
 
-        The draw is SplitMix64 of the seed, the stream and the step's position, so any window can
-        be rebuilt on its own, and a stored load does not depend on a library's generator.
+    def draws(self, index: Ints, streams: Iterable[int]) -> Floats:
+        """Return uniform draws from -1 to 1, (streams, steps).
+
+        Each is SplitMix64 of the seed, the stream and the step's position, so any window can be
+        rebuilt on its own, and a stored load does not depend on a library's generator.
         """
-        key = _split_mix(np.array([(self.seed << 20 | stream) % 2**64], dtype=np.uint64))
-        bits = _split_mix(key + index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-        uniform = bits.view(np.int64) * 2.0**-63
-        return np.asarray(1 + fraction * uniform * self._is_kernel[rows])
+        keys = np.array([(self.seed << 20 | stream) % 2**64 for stream in streams], np.uint64)
+        steps = index.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        return np.asarray(_split_mix(_split_mix(keys)[:, None] + steps).view(np.int64) * 2.0**-63)
 
     @cached_property
     def _is_kernel(self) -> Array:
@@ -352,6 +355,9 @@ class Load(Displayed):
 
 
 def _split_mix(bits: Array) -> Array:
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(bits ^ (bits >> np.uint64(31)))
+    """Works in place, as a varied request takes tens of millions of draws."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    bits ^= bits >> np.uint64(31)
+    return bits

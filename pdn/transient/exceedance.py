@@ -15,12 +15,14 @@ import numpy as np
 
 from pdn.base.arrays import Floats, Ints
 from pdn.base.errors import InputError
+from pdn.reduction.model import ReducedModel
 from pdn.transient._tally import BELOW, Sums, Tally, tally
 from pdn.transient._trace import Accuracy
 from pdn.transient.envelope import DROOP
 from pdn.transient.halves import in_halves
 from pdn.transient.protocol import Engine, Progress, silent
 from pdn.transient.reduced_engine import MODEL_SHARE
+from pdn.transient.screened_trace import ScreenedTracer, tables_for
 from pdn.transient.stepping_engine import SteppingEngine
 from pdn.transient.trace import ModelTracer, ParabolaTracer, Stretch, TooLongToTraceError, signed
 
@@ -122,8 +124,8 @@ def count_crossings(
         own *= _COARSER
         if own > np.ptp(curve):
             raise InputError(
-                "the supply rings for too long to count its events; give its parts their"
-                " resistance, or shorten the workload"
+                "the supply is near the threshold too often to count its events; raise the"
+                " threshold, shorten the workload, or give parts that ring their resistance"
             )
 
 
@@ -145,13 +147,15 @@ class _Count:
         self.bands = thresholds[:, None] + error * _OUTWARD
         self.levels = np.unique(np.r_[curve, thresholds, self.bands.ravel()])
         self.guard = _ERROR_TERMS * resolution  # so that an error of the polyline stays inside
+        self._model = self._signed_model() if engine.reduction else None
+        self._tables = self._model and tables_for(self._model, engine.drive, resolution)
 
     def over(self, parts: Floats, advance: Progress) -> Crossings | None:
         """Return None if it would take too much work."""
         drive, over = self.engine.drive, partial(self._over_stretch, parts)
         # Only a load with scatter has so many edges to trace.
         if self.engine.reduction and drive.load.most_scatter > 1:
-            halves = in_halves(over, drive.load, 0.0, drive.duration, advance)
+            halves = in_halves(over, drive.load, np.array([0, drive.duration]), advance)
         else:
             halves = [over(0.0, drive.duration, advance)]
         finished = [totals for totals in halves if totals]
@@ -195,17 +199,22 @@ class _Count:
         coarse = max((self.curve[1] - self.curve[0]) / 2, self.resolution)
         return Accuracy(float(floor), float(coarse), self.bands + self.guard * _OUTWARD)
 
-    def _tracer(self, start: float, stop: float) -> ModelTracer | ParabolaTracer:
+    def _signed_model(self) -> ReducedModel:
         engine, feedthrough = self.engine, self.signal.feedthrough
-        if isinstance(engine, SteppingEngine):
-            parabolas = engine.parabolas(self.rows, self.sign, feedthrough)
-            return ParabolaTracer(parabolas, self.resolution, self._accuracy(0))
         assert engine.reduction
         scale = engine.system.normalised()[1][self.rows]
         model = signed(engine.reduction.model, self.rows, self.sign * scale)
-        if feedthrough is not None:
-            model = model.plus_feedthrough(self.sign * feedthrough)
-        return ModelTracer(model, engine.drive, self.resolution, self._accuracy(0), start, stop)
+        return model if feedthrough is None else model.plus_feedthrough(self.sign * feedthrough)
+
+    def _tracer(self, start: float, stop: float) -> ModelTracer | ScreenedTracer | ParabolaTracer:
+        engine, accuracy = self.engine, self._accuracy(0)
+        if self._tables:
+            return ScreenedTracer(self._tables, self.resolution, accuracy, start, stop)
+        if self._model:
+            return ModelTracer(self._model, engine.drive, self.resolution, accuracy, start, stop)
+        assert isinstance(engine, SteppingEngine)
+        parabolas = engine.parabolas(self.rows, self.sign, self.signal.feedthrough)
+        return ParabolaTracer(parabolas, self.resolution, accuracy)
 
 
 class _Totals:

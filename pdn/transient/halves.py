@@ -3,31 +3,31 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from pdn.base.arrays import Floats
 from pdn.base.background import second_core
 from pdn.load.program import Load
 from pdn.transient.protocol import Progress
 
 T = TypeVar("T")
 
-_WORTH_HALVING = 100_000  # edges
+_WORTH_HALVING, _MANY_BINS = 100_000, 64  # edges, and bins
 
 
 def in_halves(
-    job: Callable[[float, float, Progress], T],
-    load: Load,
-    start: float,
-    stop: float,
-    advance: Progress,
+    job: Callable[[float, float, Progress], T], load: Load, bins: Floats, advance: Progress
 ) -> list[T]:
-    """Call `job(start, stop, advance)` on each half of a stretch, or on the whole of a short one.
+    """Call `job(start, stop, advance)` on each half of some bins, or on the whole of a short job.
 
     Returns
     -------
     list
         What each call gave, in the order of time.
     """
+    start, stop = bins[[0, -1]].tolist()
     middle = float(load.chunk_start[load.chunk_start.size // 2])
-    if load.steps < _WORTH_HALVING or not start < middle < stop:
+    if bins.size > _MANY_BINS:  # each is a search of its own
+        middle = float(bins[bins.size // 2])
+    elif load.steps < _WORTH_HALVING or not start < middle < stop:
         return [job(start, stop, advance)]
     both = (stop - start) / (middle - start)  # the earlier half's progress stands for both
     with second_core() as background:

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from pdn.base.arrays import Array, Floats
+from pdn.base.arrays import Floats
 from pdn.load.drive import Drive
 from pdn.reduction.model import ReducedModel
 from pdn.transient._law import BY_CELL_ROWS, LATER, OVER_STEP, SIZES, CellLaw, Steps
 from pdn.transient._march import FORGOTTEN
 from pdn.transient.feedback import GUARD, total_variation
 from pdn.transient.march import split
+from pdn.transient.patterns import largest_at_outputs
 from pdn.transient.plant import Plant
 
 _SHORTEST_STEP = 1e-13  # s, about
 _INSTANT = 1e14  # 1/s: a faster mode stands for the jump across an inductive path
 SAME_STATE = 0.25  # of the steps' tolerance, for edges that count as alike
 _SAMPLED_OUTPUTS, _FREQUENCIES = 48, 60
-_ROWS_AT_ONCE = 4096  # of the basis, to keep a temporary small
 _PEAKS = 2  # one resonance travels 4 / pi of its peak gain; the sum over modes is often far looser
 _OPEN_LOOP_GAIN = 2.0  # after long at a limit, the dies follow the switch node, and ring past it
 _FASTEST_LOOP = 1e7  # rad/s: the phases' inductance passes ever less of what is faster
@@ -84,12 +84,6 @@ class LoadedPlant:
         open_loop = abs(H).max(axis=1) / abs(1 + D[:, np.isfinite(limits.high)]).min(axis=1)
         gain = self._closed_loop_gain + _MEAN_BEND * 2 * float(open_loop.max())
         return min(gain, _OPEN_LOOP_GAIN)
-
-
-def largest_at_outputs(basis: Floats, patterns: Array) -> Floats:
-    """Return the largest size of each column of `basis @ patterns`."""
-    parts = np.array_split(basis, len(basis) // _ROWS_AT_ONCE + 1)
-    return np.asarray(np.max([abs(rows @ patterns).max(axis=0) for rows in parts], axis=0))
 
 
 def _port_gains(plant: Plant, sizes: Floats) -> tuple[Floats, Floats, Floats]:

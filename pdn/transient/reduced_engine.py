@@ -8,7 +8,7 @@ search has the rest, and its part is a bound.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -90,13 +90,16 @@ class ReducedEngine:
         exact_bins: bool = False,
     ) -> Envelope:
         model, bins = self.reduction.model, self.drive.with_ring_out(bins)
-        if feedthrough is not None:
-            model = model.plus_feedthrough(feedthrough, slice(self.system.groups[0].rows))
         tolerance = (1 - MODEL_SHARE) * self.tolerance
+        if feedthrough is None:
+            screened = self._screened
+        else:
+            model = model.plus_feedthrough(feedthrough, slice(self.system.groups[0].rows))
+            screened = ScreenedSearch.of(model, self.drive, tolerance)
 
         # Bins need less accuracy than phases, and searching each one afresh would cost far more.
         loose = bin_tolerance(self.resistance / self._scale[:, None], self.drive, self.tolerance)
-        if screened := ScreenedSearch.of(model, self.drive, tolerance):
+        if screened:
             extra = 0.0 if exact_bins or bins.size == 2 else max(loose - tolerance, 0.0)
             return screened.envelope(bins, extra, advance).scaled(self._scale)
 
@@ -110,6 +113,12 @@ class ReducedEngine:
             found = fine.envelope(bins[[0, -1]], advance=advance)
             by_bin = binned.result().by_bin + (loose - fine.tolerance)
         return replace(found, by_bin=np.minimum(by_bin, found.by_bin)).scaled(self._scale)
+
+    @cached_property
+    def _screened(self) -> ScreenedSearch | None:
+        """Its tables serve every window."""
+        tolerance = (1 - MODEL_SHARE) * self.tolerance
+        return ScreenedSearch.of(self.reduction.model, self.drive, tolerance)
 
     def volts(self, time: Floats) -> Floats:
         model = self.reduction.model

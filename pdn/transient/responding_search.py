@@ -21,9 +21,9 @@ from pdn.transient.halves import in_halves
 from pdn.transient.loaded_plant import LoadedPlant
 from pdn.transient.playback import Checkpoint, Playback, Played
 from pdn.transient.protocol import Progress
+from pdn.transient.search import last_token_start
 from pdn.transient.watcher import Watchers
 
-_MANY_TOKENS = 16  # with fewer, searching the last one twice saves nothing
 _LONGEST_LEAD_IN = 0.2  # of the time before it; past this, little is gained
 
 
@@ -64,7 +64,7 @@ class RespondingSearch:
             guess = self._lead_in(opens)
             return self._between(guess, stop, tell) if guess or not opens else None
 
-        earlier, *rest = in_halves(half, load, 0.0, end, advance)
+        earlier, *rest = in_halves(half, load, np.array([0, end]), advance)
         assert earlier
         if not rest:
             return earlier
@@ -100,10 +100,10 @@ class RespondingSearch:
     def _search_last_token(self, watch: Watch) -> None:
         """Search the last token ahead of the rest, as `Search` does, for speed alone."""
         load = self.loop.drive.load
-        token, end = load.runs["token"], np.array([load.duration])
-        if token.max() < _MANY_TOKENS or self.loop.plant.limited:
+        opens, end = last_token_start(load), np.array([load.duration])
+        if opens is None or self.loop.plant.limited:
             return
-        if start := self._lead_in(float(load.run_start[token.argmax()])):
+        if start := self._lead_in(opens):
             # This guess is never checked, so it serves only where no clock acts.
             trial = Playback(self.loop, self.watchers.blind(), start)
             if not any(own.totals[kernel.TIME_LOST] for own in trial.play(end)):

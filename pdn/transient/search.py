@@ -22,7 +22,7 @@ from pdn.transient._search import FACTS, PHASE, References, search
 from pdn.transient._slack import RANK_STEP
 from pdn.transient.envelope import Envelope
 from pdn.transient.march import March, edge_arrays, split
-from pdn.transient.patterns import aligned, envelope_tree, patches
+from pdn.transient.patterns import aligned, envelope_tree, largest_at_outputs, patches
 from pdn.transient.protocol import Progress, silent
 
 _NEGLIGIBLE = 0.3  # of the tolerance, for modes and patterns that an instant hardly shows
@@ -33,7 +33,6 @@ _MANY_TOKENS = 16  # with fewer, searching the last one twice saves nothing
 # For each kind of edge. Jitter spreads a kind over two or three dimensions, which many references
 # can cover. Variation spreads it over too many for more of them to help.
 _REFERENCES, _REFERENCES_UNDER_JITTER = 8, 128
-_ROWS_AT_ONCE = 1024  # of the basis, to keep a temporary small
 
 
 class Search:
@@ -61,7 +60,7 @@ class Search:
         self.references = _no_references(model, march, self.scan.mode_weight)
         self._set_tolerance(tolerance)
         load = march.drive.load
-        self._many_tokens = np.unique(load.runs["token"]).size > _MANY_TOKENS
+        self._many_tokens = last_token_start(load) is not None
         if load.jitter or load.variation or self._many_tokens:
             self._measure_usual_edge()
 
@@ -133,7 +132,7 @@ class Search:
         leave no slack with which to prune the next.
         """
         load = drive.load
-        opens = float(load.run_start[load.runs["token"].argmax()])
+        opens = last_token_start(load) or 0.0
         if not window[0] < opens - self.march.memory < opens < load.duration <= window[1]:
             return
         arrays, state = self.march.starting(None)
@@ -188,6 +187,12 @@ class Search:
         self._set_tolerance(self.tolerance)
 
 
+def last_token_start(load: Load) -> float | None:
+    """Return when the last token starts, in seconds, if there are enough to search it first."""
+    token = load.runs["token"]
+    return float(load.run_start[token.argmax()]) if np.unique(token).size > _MANY_TOKENS else None
+
+
 def moved(time: Floats, source: Load, target: Load) -> Floats:
     """Return the times as far into the same runs of another load, or as far past its end."""
     if source is target:
@@ -214,15 +219,6 @@ def _no_references(model: ReducedModel, march: March, mode_weight: Floats) -> Re
     )
 
 
-def _mode_weight(basis: Floats, shape: Floats) -> Floats:
-    """Return the largest `|basis @ shape|` over the outputs, for a split `shape`."""
-    squared = np.zeros(shape.shape[1] // 2)
-    for rows in np.array_split(basis, len(basis) // _ROWS_AT_ONCE + 1):
-        real, imaginary = np.split(rows @ shape, 2, axis=1)
-        squared = np.maximum(squared, (real**2 + imaginary**2).max(axis=0))
-    return np.sqrt(squared)
-
-
 def _scan_arrays(model: ReducedModel, march: March) -> Scan:
     width, rank, pieces = 2 * model.poles.size, len(model.static), 2 * march.delays.size
     shape = split(model.shape.conj())  # so that a real product gives Re(shape z)
@@ -236,7 +232,7 @@ def _scan_arrays(model: ReducedModel, march: March) -> Scan:
         static=march.by_delay(model.static).sum(axis=0),
         shape=np.ascontiguousarray(shape.T),
         inverse_pole=split(1 / model.poles),
-        mode_weight=_mode_weight(model.basis, shape),
+        mode_weight=largest_at_outputs(model.basis, model.shape),
         pattern_weight=np.maximum(model.basis.max(axis=0), -model.basis.min(axis=0)),
         rank_used=np.array([RANK_STEP]),
         decay=split(np.exp(exponent)),

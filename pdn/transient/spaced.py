@@ -21,7 +21,7 @@ from pdn.reduction.ramps import ramp_shares, ramp_states, real_rows
 from pdn.transient._march import FORGOTTEN
 
 # Up to these, the search that takes one edge at a time is the faster.
-_MANY_CLUSTERS, _MANY_VARIED_EDGES = 16, 20_000
+MANY_CLUSTERS, _MANY_VARIED_EDGES = 16, 20_000
 
 
 def needs_spaced_march(drive: Drive) -> bool:
@@ -29,9 +29,9 @@ def needs_spaced_march(drive: Drive) -> bool:
     load = drive.load
     if not (load.skew or load.variation) or not drive.spaced:
         return False
-    many_draws = drive.cluster.max() >= _MANY_CLUSTERS or load.steps > _MANY_VARIED_EDGES
+    many_draws = drive.cluster.max() >= MANY_CLUSTERS or load.steps > _MANY_VARIED_EDGES
     varied = bool(load.variation and drive.cluster.max() >= 0 and many_draws)
-    return varied or np.unique(drive.delay).size > _MANY_CLUSTERS
+    return varied or np.unique(drive.delay).size > MANY_CLUSTERS
 
 
 class MarchedChunk(NamedTuple):
@@ -109,8 +109,10 @@ class SpacedMarch:
             level = np.vstack([edges.before, edges.current])
             weighted = level @ self._by_channel
             if departures:
-                for channel, gain in self._by_cluster.items():
-                    weighted += level[:, [channel]] * (departures.share @ gain)[departures.row]
+                varied, share = np.flatnonzero(departures.row), departures.share[1:]
+                amperes: Array = level[varied].astype(self._precision)
+                by_channel = self._by_cluster.items()
+                weighted[varied] += sum(share @ gain * amperes[:, [c]] for c, gain in by_channel)
             ramps, ramp_number = np.unique(edges.ramp, return_inverse=True)
             exponent = np.outer(ramps, self._poles)
             states = np.empty((edges.length.size, self.lasting), dtype=complex)

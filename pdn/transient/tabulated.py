@@ -15,7 +15,7 @@ where `spread_j` is the largest `|A_j - c_j|` over the outputs. By Cauchy-Schwar
 departures add at most their length times the longest row of their matrix.
 
 Departures are independent uniform draws, whose sums have lighter tails than a Gaussian's. Among
-many clusters, their length is replaced by a few standard deviations of one (`screening.py`).
+many clusters, their length is replaced by a few standard deviations of one (`sieve.py`).
 """
 
 from functools import cached_property

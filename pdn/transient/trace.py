@@ -79,7 +79,7 @@ class ModelTracer:
                 )
                 if row > first:
                     laps, middle = _laps(lines, chunk, source, np.arange(first, row))
-                    middle, weight = _in_whole_load(middle, played, self.drive)
+                    middle, weight = in_whole_load(middle, played, self.drive)
                     weight *= (self.start <= middle) & (middle < self.stop)
                     yield Stretch(laps, middle, weight, int(lines.used[WORK] - work), outputs)
                 elif was_empty:
@@ -160,7 +160,7 @@ def _laps(lines: Polylines, chunk: Edges, source: Ints, rows: Ints) -> tuple[Lap
     return Laps(*points, lines.lap_first, lines.lap_plays, source[rows], length, cycles), middle
 
 
-def _in_whole_load(time: Floats, played: Drive, whole: Drive) -> tuple[Floats, Ints]:
+def in_whole_load(time: Floats, played: Drive, whole: Drive) -> tuple[Floats, Ints]:
     """Move times of a condensed load into the whole one, and weigh the edges there.
 
     The last repeat that is played stands also for those that were dropped.

@@ -10,8 +10,9 @@ from pdn.load.drive import Drive
 from pdn.reduction.model import ReducedModel
 from pdn.transient._march import EdgeArrays
 from pdn.transient._watch import SENSORS, Watch
-from pdn.transient.loaded_plant import LoadedPlant, largest_at_outputs
+from pdn.transient.loaded_plant import LoadedPlant
 from pdn.transient.march import March, split
+from pdn.transient.patterns import largest_at_outputs
 from pdn.transient.search import Search
 
 _PRUNING_GUARD = 1.25  # on the distance between two edges, as the law is not linear

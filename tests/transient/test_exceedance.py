@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from circuits import exact_response, random_mesh, random_program
+from scipy import sparse
 
 from pdn.circuit.system import System
 from pdn.load.drive import Drive
@@ -89,13 +90,36 @@ def test_the_map_and_the_curve_match_brute_force_on_many_nodes():
     engine = solved(5, side=12, tolerance=1e-4, layers=1, jitter=0.1)
     volts = engine.volts(time := sampled(engine)[::2])
     found, thresholds, _ = checked(engine, time, volts)
+    assert np.ptp(found.time_by_row[1]) > 0.25 * found.time[0, 1]
+    assert_map_and_curve(found, thresholds, time, volts)
+
+
+def assert_map_and_curve(found, thresholds, time, volts):
     by_node = [brute_force(time, node, thresholds[1])[1] for node in volts.T]
-    assert np.ptp(by_node) > 0.25 * found.time[0, 1]
     assert found.time_by_row[1] == pytest.approx(by_node, abs=0.06 * found.time[0, 1])
     half = np.diff(found.curve_levels)[0] / 2 + found.error
     for level, seconds in zip(found.curve_levels[2:], found.curve_time[2:], strict=True):
         most, least = (brute_force(time, volts.max(axis=1), level + s * half)[1] for s in (-1, 1))
         assert least <= seconds <= most
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"skew": 8e-9}, {"skew": 8e-9, "jitter": 0.05}, {"variation": 0.1, "skew": 2e-9}],
+    ids=["skew", "jitter", "variation"],
+)
+def test_many_clusters_are_counted_on_tables_as_brute_force_counts_them(options, monkeypatch):
+    monkeypatch.setattr(exceedance, "ModelTracer", None)
+    circuit, _, nodes = random_mesh(7, 5)
+    ports = sparse.eye_array(circuit.unknowns, format="csc")[:, nodes[:20]] / 7
+    load = random_program(7, channels=2, tokens=2, layers=3, **options)
+    drive = Drive(load, np.arange(20) % 2, np.arange(20))
+    engine = start_engine(System.at_nodes(circuit, ports, nodes), drive, TOLERANCE, "reduced")
+    volts = engine.volts(time := sampled(engine))
+    found, thresholds, error = checked(engine, time, volts)
+    assert found.error == pytest.approx(error)
+    assert_map_and_curve(found, thresholds, time, volts)
+    checked(engine, time, -volts, Signal("voltage", OVERSHOOT))
 
 
 def test_a_full_buffer_changes_nothing_but_the_speed(monkeypatch):
