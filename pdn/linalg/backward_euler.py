@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pdn.base.arrays import Array, Floats, Ints
+from pdn.base.background import shared_out
 from pdn.circuit.branches import Circuit
-from pdn.linalg.factor import Factor, storing
+from pdn.linalg.factor import LARGE, Factor, storing
 from pdn.linalg.jit import kernel
 from pdn.linalg.simd import (
     LANES,
@@ -80,15 +81,20 @@ class BackwardEuler:
         """
         factor, rows = self.factor, np.ascontiguousarray(rows, dtype=float)
         voltage, stepped = np.empty((unknowns.size, len(rows))), np.empty(rows.shape)
-        x, slots = aligned(factor.slots), factor.columns.unknown[unknowns]
-        inductors, no_rows = self.circuit.inductors.size, stepped[:0]
-        for first in range(0, len(rows), LANES):
-            cases = slice(first, first + LANES)
-            x[:] = 0
-            _visit_branches(self.companion, scale, inductors, rows[cases], x, no_rows)
-            solve(factor.lower, factor.border, factor.upper, x)
-            _visit_branches(self.companion, scale, inductors, rows[cases], x, stepped[cases])
-            voltage[:, cases] = x.take(slots, axis=0)[:, : len(rows) - first]
+        slots, inductors = factor.columns.unknown[unknowns], self.circuit.inductors.size
+
+        def step(firsts: Ints) -> None:
+            x = aligned(factor.slots)
+            for first in firsts.tolist():
+                cases = slice(first, first + LANES)
+                x[:] = 0
+                _visit_branches(self.companion, scale, inductors, rows[cases], x, stepped[:0])
+                solve(factor.lower, factor.border, factor.upper, x)
+                _visit_branches(self.companion, scale, inductors, rows[cases], x, stepped[cases])
+                voltage[:, cases] = x.take(slots, axis=0)[:, : len(rows) - first]
+
+        is_large = factor.slots > LARGE and len(rows) > LANES
+        shared_out(step, np.array_split(np.arange(0, len(rows), LANES), 1 + is_large), is_large)
         return voltage, stepped
 
     def step_rows_transposed(self, rows: Floats, scale: Floats) -> Floats:

@@ -28,6 +28,7 @@ from pdn.linalg.triangular import Panels, solve
 
 # A border costs its size squared in each solve, so it may be this, plus the root of the unknowns.
 _SMALL_BORDER = 24
+LARGE = 2**15  # slots, from which the cores share out the cases of a solve
 _WORST_CONDITION = 1e8  # of the border; past it half the digits are lost, and LU pivots instead
 _SINGULAR = "the circuit has no unique solution; look for a node with no DC path or a shorted loop"
 

@@ -5,12 +5,12 @@ four at a time, with the sums held in registers. Each core takes half the column
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
 from pdn.base.arrays import Array, Floats
+from pdn.base.background import shared_out
 from pdn.linalg.jit import inlined, kernel
 
 T = TypeVar("T")
@@ -51,9 +51,7 @@ def _by_columns(job: Callable[[int, int], T], few: Floats, many: Array) -> list[
     columns = few.shape[1]
     if few.size * len(many) < _WORTH_A_THREAD:
         return [job(0, columns)]
-    with ThreadPoolExecutor(1) as pool:
-        later = pool.submit(job, columns // 2, columns)
-        return [job(0, columns // 2), later.result()]
+    return shared_out(lambda ends: job(*ends), [(0, columns // 2), (columns // 2, columns)], True)
 
 
 @inlined

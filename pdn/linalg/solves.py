@@ -16,8 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from pdn.base.arrays import Complexes, Floats, Ints, Sparse, batches
+from pdn.base.background import shared_out
 from pdn.circuit.branches import Circuit
-from pdn.linalg.factor import Factor, pivoted
+from pdn.linalg.factor import LARGE, Factor, pivoted
 from pdn.linalg.simd import LANES
 
 _DENSE = 600  # unknowns, up to which one dense solve takes less time than importing SuperLU
@@ -48,7 +49,8 @@ def operating_point(circuit: Circuit, injected: Floats | Sparse) -> CircuitState
     count = columns.shape[1]
     voltage = np.empty((circuit.unknowns, count), order="F")
     state = np.empty((circuit.states, count), order="F")
-    for own in batches(count, conductance.size, LANES):
+
+    def solve(own: slice) -> None:
         rhs = columns[:, own] if isinstance(columns, np.ndarray) else columns[:, own].toarray()
         solved = factor.solve(np.vstack([rhs, np.zeros((shorts.size, rhs.shape[1]))]))
         voltage[:, own], through_shorts = np.split(solved, [circuit.unknowns])
@@ -57,6 +59,8 @@ def operating_point(circuit: Circuit, injected: Floats | Sparse) -> CircuitState
         current[shorts] = through_shorts
         state[: circuit.inductors.size, own] = current[circuit.inductors]
         state[circuit.inductors.size :, own] = across[circuit.capacitors]
+
+    shared_out(solve, batches(count, conductance.size, LANES), factor.slots > LARGE)
     return CircuitState(voltage.reshape(injected.shape), state.reshape(circuit.states, *cases))
 
 

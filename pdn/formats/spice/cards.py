@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from pdn.base.arrays import Array, Bools, Floats, Ints, spans
+from pdn.base.background import side_by_side
 from pdn.circuit.elements import is_among
 from pdn.formats.spice.expressions import Formula, Value
 from pdn.formats.spice.parameters import Parameters
@@ -20,6 +21,7 @@ def _single(labels: str) -> dict[str, tuple[int, int]]:
     return dict.fromkeys(labels.split(), (1, 1))
 
 
+MANY_CARDS = 50_000  # in one scope, from which both cores read them
 _ANY = 2**62
 _SOURCE = {"": (0, 1), "ac": (0, 2), "pulse": (0, _ANY), "pwl": (0, _ANY), "sin": (3, 6)}
 _SOURCE |= {"r": (0, 1)} | _single("td m")
@@ -97,14 +99,20 @@ class Cards:
         self.refuse(length < lead, "has too few nodes or values")
         self.node_first = np.cumsum(self.node_count) - self.node_count
         self.reference = first + 1 + self.node_count  # the word that names another element
-        self._read_nodes(spans(first + 1, self.node_count))
         self.models: dict[tuple[str, str], int] = {}  # a card for each model's name and card letter
-        self._arguments, card = self._without_models(
-            spans(first + lead, length - lead),
-            np.repeat(np.arange(lead.size), length - lead),
-            models,
-        )
-        self._read_arguments(self._arguments, card)
+
+        def read_arguments() -> None:
+            self._arguments, card = self._without_models(
+                spans(first + lead, length - lead),
+                np.repeat(np.arange(lead.size), length - lead),
+                models,
+            )
+            self._read_arguments(self._arguments, card)
+
+        def read_nodes() -> None:
+            self._read_nodes(spans(first + 1, self.node_count))
+
+        side_by_side(read_nodes, read_arguments, first.size > MANY_CARDS)
 
     def of_kind(self, kinds: str) -> Bools:
         return is_among(self.kind, kinds)

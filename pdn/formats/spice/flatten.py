@@ -1,17 +1,19 @@
 """Expands subcircuits into one flat netlist, taking all instances of a definition at once."""
 
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pdn.base.arrays import Array, Floats, Ints
+from pdn.base.background import side_by_side
 from pdn.base.errors import InputError
 from pdn.base.memory import require_memory
 from pdn.circuit.branches import GROUND
 from pdn.circuit.elements import Elements, blank_elements
 from pdn.formats.spice.calls import passed_values, pin_nodes
-from pdn.formats.spice.cards import Cards, Reader
+from pdn.formats.spice.cards import MANY_CARDS, Cards, Reader
 from pdn.formats.spice.expressions import mentioned
 from pdn.formats.spice.models import check_values_stand
 from pdn.formats.spice.parameters import Caller, Parameters
@@ -114,8 +116,11 @@ class _Flattener:
         callers = self.callers.pop(scope, [])
         local = Parameters(scope.formulas, scope.visible_functions, scope.lines, callers, given)
         read = cards.values(local, count)
-        nodes = self._place_nodes(scope, placed)
-        _refuse_repeats(cards)
+        nodes, _ = side_by_side(
+            partial(self._place_nodes, scope, placed),
+            partial(_refuse_repeats, cards),
+            cards.kind.size > MANY_CARDS,
+        )
         check_values_stand(scope, local, read)
         for child, calls in scope.calls:
             pins = nodes[:, pin_nodes(cards, child, calls)]

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from pdn.base.arrays import Array, Bools, Floats, Ints, batches, spans
+from pdn.base.background import shared_out
 from pdn.base.errors import InputError
 from pdn.circuit.elements import Lines, is_among
 from pdn.formats.spice.expressions import suffix_scale
@@ -15,7 +16,7 @@ from pdn.formats.spice.statements import Statement, folded, holds
 
 MAX_NAME = 255
 _PADDING = " " * (MAX_NAME + 9)  # lets the longest word's width be read from any word's start
-_BYTES_AT_ONCE = 2**17  # so that the masks over them stay in the cache
+_BYTES_AT_ONCE = 2**19  # so that the masks over them stay in the cache
 _EXPRESSION = re.compile(r"\{[^{}\n]*+(?:\s*+\+[^{}\n]*+)*+\}|'[^'\n]*+(?:\s*+\+[^'\n]*+)*+'")
 _NAMED_KINDS = "|".join(  # HSPICE's `G1 a b VCCS c d 1`, up to that word
     rf"{letter}(?:\S*+[ \t]++){{3}}(?={kind})"
@@ -115,14 +116,16 @@ class Words:
 
 def _boundaries(codes: Array) -> tuple[Ints, Ints, Ints, Ints]:
     """Return where words start and stop, and where the line breaks and the "=" signs are."""
-    found = []
-    for first in range(0, codes.size, _BYTES_AT_ONCE):
+
+    def within(first: int) -> list[Ints]:
         part = codes[first : first + _BYTES_AT_ONCE + 1]
         in_word = (part > ord(" ")) & ~is_among(part, "=,()")
         marks = in_word[1:] != in_word[:-1], part[:-1] == ord("\n"), part[:-1] == ord("=")
         changes, breaks, equals = (first + np.flatnonzero(mark) for mark in marks)
         inside = int(in_word[0])
-        found.append([changes[inside::2] + 1, changes[1 - inside :: 2] + 1, breaks, equals])
+        return [changes[inside::2] + 1, changes[1 - inside :: 2] + 1, breaks, equals]
+
+    found = shared_out(within, range(0, codes.size, _BYTES_AT_ONCE), True)
     start, stop, breaks, equals = map(np.concatenate, zip(*found, strict=True))
     return start, stop, breaks, equals
 
