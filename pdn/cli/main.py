@@ -95,6 +95,8 @@ def run() -> None:
     # Imports make a million lasting objects, and at the default pace of collection, looking through
     # them again and again takes a tenth of a short run.
     gc.set_threshold(300_000)
+    # A thread that returns from a short kernel would otherwise wait 5 ms for the interpreter.
+    sys.setswitchinterval(2e-4)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # see `pdn.base.background.second_core`
     if sys.argv[1:] and sys.argv[1] in COMMANDS:
         defer_numpy_extras()

@@ -85,10 +85,11 @@ def _follow(
     decay, passed = work[-1], 0
     for j in range(time.size):
         if j:
-            for m in range(poles.size):
-                exponent = poles[m] * (time[j] - time[j - 1])
-                decay[m] = cmath.exp(exponent) if exponent.real > _GONE else 0j
             ramping = 1.0 if passed < breakpoints.size else 0.0  # whatever rounding left of G
+            free_since = breakpoints[passed - 1] if passed and not ramping else time[j - 1]
+            for m in range(poles.size):
+                alive = poles[m].real * (time[j] - free_since) > _GONE
+                decay[m] = cmath.exp(poles[m] * (time[j] - time[j - 1])) if alive else 0j
             for c in range(states.shape[1]):
                 for m in range(poles.size):
                     forced = ramping * work[c, m]

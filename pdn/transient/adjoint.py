@@ -37,30 +37,19 @@ _NEGLIGIBLE = 1e-8  # of the largest singular value of a convolution
 _PORTS_AT_ONCE = 8  # a march of them has this many times the modes
 
 
-class Gradient(NamedTuple):
-    """Volts for each unit of each value of `circuit`."""
+def changed_values(own: Circuit, other: Circuit) -> Floats | None:
+    """Return how another circuit's values differ, or None if it is not wired alike.
 
-    circuit: Circuit
-    by_resistance: Floats  # (branches,)
-    by_storage: Floats  # (states,): for a relative change in each L, and then in each S
-    by_gain: Floats  # for each entry of `circuit.controlled.data`
-
-    def change(self, other: Circuit) -> float:
-        """Return the volts that the values of another circuit add. It must be `wired_alike`."""
-        own = self.circuit
-        return float(
-            self.by_resistance @ (other.resistance - own.resistance)
-            + self.by_storage @ (_storage(other) / _storage(own) - 1)
-            + self.by_gain @ (other.controlled.data - own.controlled.data)
-        )
-
-
-def wired_alike(one: Circuit, other: Circuit) -> bool:
-    """Say whether two circuits differ only in values that a `Gradient` covers."""
+    They are each branch's resistance, the relative change in each L and then in each S, and each
+    entry of `controlled.data`.
+    """
     lists = (
-        (c.inductors, c.capacitors, c.controlled.indptr, c.controlled.indices) for c in (one, other)
+        (c.inductors, c.capacitors, c.controlled.indptr, c.controlled.indices) for c in (own, other)
     )
-    return same_weights(one.incidence, other.incidence) and all(map(np.array_equal, *lists))
+    if not (same_weights(own.incidence, other.incidence) and all(map(np.array_equal, *lists))):
+        return None
+    resistance, storage = other.resistance - own.resistance, _storage(other) / _storage(own) - 1
+    return np.concatenate([resistance, storage, other.controlled.data - own.controlled.data])
 
 
 def same_weights(one: Sparse, other: Sparse) -> bool:
@@ -68,10 +57,8 @@ def same_weights(one: Sparse, other: Sparse) -> bool:
     return bool(one.shape == other.shape and abs((one - other).data).max(initial=0) < 1e-12)
 
 
-def gradient(
-    forward: Lifting, adjoint: Lifting, output: int, drive: Drive, time: float
-) -> Gradient:
-    """Differentiate an output at `time`, in seconds.
+def gradient(forward: Lifting, adjoint: Lifting, output: int, drive: Drive, time: float) -> Floats:
+    """Differentiate an output at `time`, in seconds, by each of the `changed_values`.
 
     Parameters
     ----------
@@ -113,7 +100,7 @@ def gradient(
     by_storage = np.zeros(circuit.states)
     for left, right in _factors(present, *sides):
         by_storage += np.vecdot(sides[0].states(left).T, sides[1].states(right).T)
-    return Gradient(circuit, by_resistance, by_storage, by_gain)
+    return np.concatenate([by_resistance, by_storage, by_gain])
 
 
 class _Side(NamedTuple):

@@ -15,6 +15,7 @@ as part of the load, `[u; c]`, to either engine. If `c` is off by `dc`, an outpu
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -38,6 +39,7 @@ _REFINEMENTS = 4
 _ROUGH = 5  # times `Feedback.residual`, for a model that only says whether the law may act
 _NEAR, _FAR = 0.7, 1e3  # of a limit: where a search for it starts, and where no row ever goes
 _BARELY_RINGS = 3  # radians for each time constant
+_TRAVELS: WeakKeyDictionary[ReducedModel, Floats] = WeakKeyDictionary()
 
 
 class Law(Protocol):
@@ -245,6 +247,12 @@ def total_variation(model: ReducedModel) -> Floats:
     ndarray
         (outputs, ports).
     """
+    if model not in _TRAVELS:  # every load that is played on a model asks for it
+        _TRAVELS[model] = _travel(model)
+    return _TRAVELS[model]
+
+
+def _travel(model: ReducedModel) -> Floats:
     poles, shape, static = model.poles, model.basis @ model.shape, model.basis @ model.static
     rings, rates = poles.imag > -_BARELY_RINGS * poles.real, abs(poles)
     log_time = np.arange(np.log(0.02 / rates.max()), np.log(50 / rates.min()), 0.04)

@@ -199,7 +199,9 @@ class _Matrix:
                 return
             board = self.plan.board_of(self.cells[cells[key]])[0].compensated()
             load = self._built(cells[key], board).waveform.load
-            meshed, _, assessment = judge_refining(board, load, self.tolerance)
+            meshed, _, assessment = judge_refining(
+                board, ModelCache.of(board, self.tolerance), load
+            )
             outcome = outcome_of(assessment)
             notes = *outcome.notes, *refinement_notes(board, meshed)
             self.outcomes[key] = replace(outcome, notes=notes, needs_finer_mesh=False)

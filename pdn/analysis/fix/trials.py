@@ -16,7 +16,7 @@ from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.corners.plan import CaseIndex, Plan
 from pdn.analysis.fix.planes import binding
-from pdn.analysis.sensitivity.tangents import NUDGE, Tangents
+from pdn.analysis.sensitivity.tangents import NUDGE, Nudge, Tangents
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.budget import supply_items, total
 from pdn.analysis.solving.bump_currents import shares_of_limits
@@ -357,7 +357,8 @@ class Trials:
         for column, key in enumerate(keys):
             nudge, more = NUDGE * counts[key], max(_FOR_RIPPLE * counts[key], 1)
             nudged = assemble(_with_count(board, key, counts[key] + nudge).compensated())
-            if (difference := tangents.difference(nudged, 1.0)) is not None:
+            if step := Nudge.between(base.solution.problem.network, nudged):
+                difference = tangents.difference(step, 1.0)
                 supply = supply_items(_with_count(board, key, counts[key] + more), base.rail)
                 ripple = (total(supply) - total(base.supply)) / more
                 found[:, column] = -difference[0] / (2 * nudge) - ripple

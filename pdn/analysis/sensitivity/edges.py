@@ -5,6 +5,7 @@ is therefore a root, which takes few solves. Above that root only the load as pl
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,7 @@ from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.problem import Problem
-from pdn.analysis.solving.threshold import least_safe, slowest_edge
-from pdn.hardware.board import Board
+from pdn.analysis.solving.threshold import OCTAVE, least_safe, slowest_edge, stepped
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
 
@@ -24,15 +24,14 @@ _AHEAD = 4  # a new model holds for edges this much faster, so that one serves t
 _RESOLUTION = 1.01  # the ratio within which a root is found
 
 
-def fast_edge_cache(board: Board, workload: Workload, rail: str) -> ModelCache | None:
+def fast_edge_cache(cache: ModelCache, workload: Workload) -> ModelCache | None:
     """Build the model that the scan of a passing design starts with, if it can be foreseen."""
-    if not (board.stack and workload.edge_time):
+    if not (cache.network.dies[0].width and workload.edge_time):
         return None
     edge_time = max(workload.edge_time / 2 / _AHEAD, min(_FASTEST_ON_A_MESH, workload.edge_time))
-    load = workload.changed({"edge_time": edge_time}).load(board.rail.voltage)
+    load = workload.changed({"edge_time": edge_time}).load(cache.network.load_voltage)
     if not load.may_pause or load.variation:
         return None
-    cache = ModelCache.of(board, rail=rail)
     cache.linear(Problem.of(cache.network, load))
     return cache
 
@@ -66,7 +65,8 @@ def scan_edges(
             modelled = max(edge_time / _AHEAD, least)
             cache.expect([load_at(modelled)])
         # The bumps' limits are the whole load's, as an excerpt has other means.
-        found = cache.judge(excerpt.cut(load_at(edge_time))).with_limits(base.current_limits)
+        found = cache.judge(excerpt.cut(load_at(edge_time)), two_cores=True)
+        found = found.with_limits(base.current_limits)
         tried[edge_time] = _margins(edge_time, found)
         return found
 
@@ -77,9 +77,17 @@ def scan_edges(
     elif root := _root(judge, stated, least, most):
         edge_time, at_root = root
 
+        def plays(edge: float) -> bool:
+            return _played_again(cache, at_root, excerpt.cut(load_at(edge))).verdict == "pass"
+
+        # The octave above the root is always tried, so both cores can start on it.
+        octave = [edge for k in range(OCTAVE + 1) if (edge := stepped(edge_time, k)) < most]
+        with ThreadPoolExecutor(2) as pool:
+            played = dict(zip(octave, pool.map(plays, octave), strict=True))
+
         def passes(edge: float) -> bool:
-            played = _played_again(cache, at_root, excerpt.cut(load_at(edge)))
-            return played.verdict == "pass" or judge(edge).verdict == "pass"
+            as_played = played[edge] if edge in played else plays(edge)
+            return as_played or judge(edge).verdict == "pass"
 
         fastest = least_safe(passes, edge_time, edge_time, most)
         whole = (

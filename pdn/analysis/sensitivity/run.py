@@ -10,6 +10,7 @@ from pdn.analysis.sensitivity.edges import fast_edge_cache, scan_edges
 from pdn.analysis.sensitivity.result import EdgeMargins, Sensitivity
 from pdn.analysis.sensitivity.slopes import design_keys, slopes
 from pdn.analysis.solving.excerpt import Excerpt
+from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.refinement import judge_refining, refinement_notes
 from pdn.base.background import second_core
 from pdn.base.files import HDF5, TABLE
@@ -57,9 +58,9 @@ def sensitivity(
     board, workload, waveform = design.board, design.workload, design.waveform
     work = len(design_keys(board, workload)) + _OTHER_SOLVES
     with second_core() as background, progress("Solving changes", work) as advance:
-        rail = design.network.rail
-        ahead = background.start(fast_edge_cache, board, workload, rail)
-        meshed, cache, assessment = judge_refining(board, waveform.load, TOLERANCE, rail)
+        cache = ModelCache.of(design.built, TOLERANCE, design.network, rail=design.network.rail)
+        ahead = background.start(fast_edge_cache, cache.without_models(), workload)
+        meshed, cache, assessment = judge_refining(board, cache, waveform.load)
         excerpt = Excerpt.of(cache, waveform.load, assessment.solution, cache.tolerance / 2)
         advance(1)
 

@@ -18,7 +18,7 @@ from joblib import Parallel, delayed
 
 from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.sensitivity.moments import swing, worst_places
-from pdn.analysis.sensitivity.tangents import NUDGE, Tangents, deciding
+from pdn.analysis.sensitivity.tangents import NUDGE, Nudge, Tangents, deciding, has_tangents
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
@@ -96,7 +96,7 @@ def slopes(
     advance: Callable[[float], object] = lambda keys: None,
 ) -> list[Slope]:
     """Return a slope for each of the `design_keys`, largest first. `base` has no change."""
-    tangents = Tangents.of(base, as_played=True)
+    values, own_network = design_keys(board, workload), base.solution.problem.network
     regulator = f"board.{board.supply(base.rail).key}regulator"
 
     def network(key: str, value: float) -> Network:
@@ -109,26 +109,31 @@ def slopes(
         loads = [excerpt.cut(edited.load(board.rail.voltage))]
         if base.paused:  # the worst pause's length is at a maximum, so it need not follow
             loads.append(replace(base.paused.load, ramp=slower * base.paused.load.ramp))
-        changed = base.solution.problem.network if key == _EDGE_TIME else network(key, value)
+        changed = own_network if key == _EDGE_TIME else network(key, value)
         solve = _at_rows if tangents else _everywhere
         return solve(changed.for_rail(base.rail), loads, base)
 
     def slope(key: str, value: float) -> Slope:
         low, high = (value * (1 - _STEP), value * (1 + _STEP)) if value else (0, 1)
-        change, difference = SHARE * value or 1.0, None
-        if tangents and value and key != _EDGE_TIME:
-            difference = tangents.difference(network(key, value * (1 + NUDGE)), _STEP / NUDGE)
-        if difference is None:
+        change = SHARE * value or 1.0
+        if tangents and (nudge := nudges.get(key)):
+            difference = tangents.difference(nudge, _STEP / NUDGE)
+        else:
             difference = solved(key, high) - solved(key, low)
         played, budget = difference * change / (high - low)
         if key in (f"{regulator}.phases", f"{regulator}.inductance"):
             budget += _ripple_slope(board, base.rail, key, low, high) * change
-        advance(1)
+        advance(0.5 if key in nudges else 1)
         return Slope(key, value, change, *played.tolist(), *(-budget).tolist())
 
-    values = design_keys(board, workload)
+    # Assembly holds the interpreter. It goes first, while the scan of edges is still reducing.
+    nudges = {}
+    for key, value in values.items():
+        if value and key != _EDGE_TIME and has_tangents(base):
+            nudges[key] = Nudge.between(own_network, network(key, value * (1 + NUDGE)))
+            advance(0.5)
+    tangents = Tangents.of(base, as_played=True)
     jobs = (delayed(slope)(*item) for item in values.items())
-    # Assembly holds the interpreter, so only solves gain from threads.
     found: list[Slope] = Parallel(1 if tangents else -1, require="sharedmem")(jobs)
     return sorted(found, key=lambda slope: -max(abs(slope.droop), abs(slope.overshoot)))
 
@@ -153,7 +158,8 @@ def _at_rows(network: Network, loads: list[Load], base: Assessment) -> Floats:
     """Return the same for a linear circuit, at the nodes where `base` is at or near its worst.
 
     A truncated model's error jumps as modes come and go. The whole Krylov model's is far below its
-    bound and nearly the same on both sides of a difference, so a rough one is enough.
+    bound and nearly the same on both sides of a difference, so a rough one is enough. A circuit
+    that has not changed keeps its model.
     """
     if network.die_nodes.size != base.solution.problem.network.die_nodes.size:
         return _everywhere(network, loads, base)
@@ -161,9 +167,12 @@ def _at_rows(network: Network, loads: list[Load], base: Assessment) -> Floats:
     worst = [worst_places(base.solution, side, False) for side in sides]
     worst += [worst_places(own, side, True) for side in sides for own in deciding(base, side)]
     rows = np.unique([row for places in worst for _, row in places])
-    problem = Problem.of(network, loads[0])
-    system = problem.system.with_rows(rows, sensed=rows)
-    model = reduce_for(system, problem.drive, _MODEL_ERROR * size).sensed
+    problem, own_circuit = Problem.of(network, loads[0]), base.solution.problem.network.circuit
+    if network.circuit is own_circuit and (reduction := base.solution.engine.reduction):
+        model = replace(reduction.model, basis=reduction.model.basis[rows])
+    else:
+        system = problem.system.with_rows(rows, sensed=rows)
+        model = reduce_for(system, problem.drive, _MODEL_ERROR * size).sensed
 
     def extremes(load: Load, load_line: float) -> Floats:
         own = Problem.of(network, load)

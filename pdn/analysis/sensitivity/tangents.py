@@ -17,11 +17,11 @@ import numpy as np
 from pdn.analysis.sensitivity.moments import NEARLY_TIED, LocalPeak, swing, worst_moments
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.solution import Solution
-from pdn.base.arrays import Floats
+from pdn.base.arrays import Floats, Ints
 from pdn.hardware.network import Network
 from pdn.reduction.excitation import LEAST_HORIZON
 from pdn.reduction.transposed import reduce_adjoint
-from pdn.transient.adjoint import Gradient, gradient, same_weights, wired_alike
+from pdn.transient.adjoint import changed_values, gradient, same_weights
 from pdn.transient.envelope import DROOP, OVERSHOOT
 
 # The share by which a key is moved, to see what it does to the circuit. The slopes are off by about
@@ -30,16 +30,34 @@ NUDGE = 2e-3
 _ADJOINT_ERROR = 5e-3  # of the swing; the whole Krylov model is far within this bound
 
 
+class Nudge(NamedTuple):
+    """What a small change to a key does to a rail's network. Most values stay, and are left out."""
+
+    places: Ints  # among the `changed_values`
+    amounts: Floats
+    load_line: float  # Ohm, added to that of the limits
+
+    @classmethod
+    def between(cls, base: Network, nudged: Network) -> "Nudge | None":
+        """Return None for a circuit that is rewired, or loaded otherwise."""
+        nudged = nudged.for_rail(base.rail)
+        change = changed_values(base.circuit, nudged.circuit)
+        if change is None or not _loaded_alike(base, nudged):
+            return None
+        places = np.flatnonzero(change)
+        return cls(places, change[places], nudged.limit_load_line - base.limit_load_line)
+
+
 class _Tangent(NamedTuple):
     moment: LocalPeak
-    gradient: Gradient
+    gradient: Floats
     side: int
     from_limits: bool
 
-    def rise(self, base: Network, other: Network) -> float:
-        volts = self.gradient.change(other.circuit)
+    def rise(self, nudge: Nudge) -> float:
+        volts = float(self.gradient[nudge.places] @ nudge.amounts)
         if self.from_limits:
-            volts -= (other.limit_load_line - base.limit_load_line) * self.moment.amperes
+            volts -= nudge.load_line * self.moment.amperes
         return volts if self.side == DROOP else -volts
 
 
@@ -47,17 +65,15 @@ class _Tangent(NamedTuple):
 class Tangents:
     """Of one rail: droop and overshoot as played, if asked for, and then those of the budget."""
 
-    network: Network
     figures: list[list[_Tangent]]
 
     @classmethod
     def of(cls, base: Assessment, as_played: bool) -> "Tangents | None":
-        """Return None unless the circuit is linear under every load, and has a reduced model."""
-        problem = base.solution.problem
-        limited = any(own.problem.drive.corrections for own in base.solutions)
-        if limited or problem.network.response or not base.solution.engine.reduction:
+        """Return None unless `has_tangents`."""
+        if not has_tangents(base):
             return None
 
+        problem = base.solution.problem
         sides, search = (DROOP, OVERSHOOT), cache(worst_moments)
         wanted = [([base.solution], side, False) for side in sides if as_played]
         wanted += [(deciding(base, side), side, True) for side in sides]
@@ -73,22 +89,26 @@ class Tangents:
             [_Tangent(peak[1], gradients[peak], side, from_limits) for peak in peaks]
             for peaks, (_, side, from_limits) in zip(found, wanted, strict=True)
         ]
-        return cls(problem.network, figures)
+        return cls(figures)
 
-    def difference(self, nudged: Network, times: float) -> Floats | None:
-        """Return each figure's central difference, a pair to a row, or None for a rewired circuit.
+    def difference(self, nudge: Nudge, times: float) -> Floats:
+        """Return each figure's central difference, a pair to a row.
 
-        The step either way is so many `times` the change from this network to `nudged`.
+        The step either way is so many `times` the nudge.
         """
-        base, nudged = self.network, nudged.for_rail(self.network.rail)
-        if not (wired_alike(base.circuit, nudged.circuit) and _loaded_alike(base, nudged)):
-            return None
         found = []
         for tangents in self.figures:
             volts = np.array([own.moment.volts for own in tangents])
-            rise = np.array([own.rise(base, nudged) for own in tangents]) * times
+            rise = np.array([own.rise(nudge) for own in tangents]) * times
             found.append((volts + rise).max() - (volts - rise).max())
         return np.reshape(found, (-1, 2))
+
+
+def has_tangents(base: Assessment) -> bool:
+    """Say whether the circuit is linear under every load, and has a reduced model."""
+    limited = any(own.problem.drive.corrections for own in base.solutions)
+    responds = base.solution.problem.network.response
+    return bool(base.solution.engine.reduction and not (limited or responds))
 
 
 def deciding(base: Assessment, side: int) -> list[Solution]:
@@ -99,7 +119,7 @@ def deciding(base: Assessment, side: int) -> list[Solution]:
 
 def _gradients(
     base: Assessment, peaks: set[tuple[Solution, LocalPeak]]
-) -> dict[tuple[Solution, LocalPeak], Gradient]:
+) -> dict[tuple[Solution, LocalPeak], Floats]:
     """Differentiate each moment, with one adjoint model for all their nodes."""
     rows, drive = sorted({moment.row for _, moment in peaks}), base.solution.problem.drive
     low, high, slew = drive.limits
@@ -109,7 +129,7 @@ def _gradients(
     duration = max(drive.duration, LEAST_HORIZON)
     adjoint = reduce_adjoint(system, high - low, slew, duration, spacing, tolerance).lifting
 
-    def at(solution: Solution, moment: LocalPeak) -> Gradient:
+    def at(solution: Solution, moment: LocalPeak) -> Floats:
         engine, output = solution.engine, rows.index(moment.row)
         assert engine.reduction
         return gradient(engine.reduction.lifting, adjoint, output, engine.drive, moment.time)

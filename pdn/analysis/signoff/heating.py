@@ -27,11 +27,11 @@ from pdn.transient.branch_currents import Wanted, carried
 from pdn.transient.engines import start_engine
 from pdn.transient.protocol import Engine, Progress, silent
 from pdn.transient.responding_engine import RespondingEngine
+from pdn.transient.spaced import MANY_CLUSTERS
 
 # Of the swing in the dies' voltage. An engine's tolerance is in volts, so under a light load it
 # says little of the currents, and they get an engine of their own.
 _MOST_ERROR = 0.005
-_MANY_CLUSTERS = 16
 _STILL = 1e-7  # V: a swing this small is rounding
 _NO_HEAT = 1e-12  # of the largest loss; less is rounding too
 
@@ -95,7 +95,7 @@ def find_currents(
 def has_many_clusters(network: Network, load: Load) -> bool:
     """Say whether so many clusters run apart that their currents come from `lockstep_currents`."""
     clusters = {block.cluster for rail in network.every_rail() for block in rail.blocks} - {""}
-    return bool(load.skew or load.variation) and len(clusters) > _MANY_CLUSTERS
+    return bool(load.skew or load.variation) and len(clusters) > MANY_CLUSTERS
 
 
 def lockstep_currents(

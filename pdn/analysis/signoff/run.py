@@ -32,12 +32,11 @@ from pdn.analysis.solving.mesh_error import error_from_finer_mesh
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.pause import Paused
 from pdn.analysis.solving.problem import Problem
-from pdn.analysis.solving.refinement import finer, refinement_notes
+from pdn.analysis.solving.refinement import finer, foreseen, refinement_notes, worth_foreseeing
 from pdn.analysis.solving.regulation import Margins, loop_margins
 from pdn.analysis.solving.solution import Solution
 from pdn.analysis.solving.static import static_drop
 from pdn.base.arrays import Array
-from pdn.base.background import second_core
 from pdn.base.errors import InputError, UnstableError
 from pdn.base.files import HDF5
 from pdn.base.progress import progress, stage
@@ -48,7 +47,6 @@ from pdn.reduction.basis import storage_type
 from pdn.transient.envelope import DROOP, OVERSHOOT
 
 MAX_BIN_VALUES = 2**27
-_MOST_SIDE_BY_SIDE = 2**17  # unknowns; with more, the side jobs take memory in turn
 
 
 @stage("Signing off")
@@ -116,14 +114,19 @@ def signoff(
 
     built, network = design.built, design.network
     require_signoff_memory(network, load, engine, bins, refine)
+    foresees = engine != "stepper" and worth_foreseeing(network, load)
     while True:
-        cache = ModelCache.of(built, tolerance, network, any_skew=False, supply=False)
-        rails, currents = _solve_rails(cache, built, load, engine, bins, refine)
-        whole = replace(rails[0].assessment, further=tuple(own.assessment for own in rails[1:]))
-        if not (better := finer(design.built, built, whole, MAX_BIN_VALUES // bins)):
-            break
+        cache = ModelCache.of(built, tolerance, network, any_skew=False, supply=foresees)
+        room = MAX_BIN_VALUES // bins
+        better = foreseen(design.built, built, cache, load, room) if foresees else None
+        if not better:
+            rails, currents = _solve_rails(cache, built, load, engine, bins, refine)
+            whole = replace(rails[0].assessment, further=tuple(own.assessment for own in rails[1:]))
+            if not (better := finer(design.built, built, whole, room)):
+                break
+            del rails, whole  # a finer mesh needs their memory
         built, network = better, better.network()
-        del cache, rails, whole  # a finer mesh needs their memory
+        del cache
 
     notes = *design.notes, *whole.notes, *refinement_notes(design.built, built)
     first, *further = (
@@ -156,8 +159,10 @@ def _solve_rails(
 ) -> tuple[list[_Solved], Currents]:
     """Solve each rail in turn, while the second core works out the errors of those before it."""
     caches, started, rails = (first, *first.further), [], []
-    core = second_core(first.network.circuit.unknowns <= _MOST_SIDE_BY_SIDE)
-    with core as background, progress("Solving", len(caches) * load.duration) as advance:
+    with (
+        first.side_jobs() as background,
+        progress("Solving", len(caches) * load.duration) as advance,
+    ):
         supplies = background.start(supply_items_by_rail, board)
         currents: list[Future[Currents]] = []
         if has_many_clusters(first.network, load):

@@ -27,12 +27,17 @@ class Excerpt(NamedTuple):
             places = set(np.searchsorted(np.cumsum(load.length), times).tolist())
         else:
             places = {token for time in times if (token := load.moment(time).token) is not None}
-            places |= _tokens_of(load, heaviest_kernels(load) if load.may_pause else [])
+            places |= cls.heaviest(load).places if load.may_pause else set()
         excerpt = cls(frozenset(places))
         part = excerpt.cut(load)
         if part.steps < load.steps / 2 and cache.solve(part).differs_from(whole) <= within:
             return excerpt
         return cls()
+
+    @classmethod
+    def heaviest(cls, load: Load) -> "Excerpt":
+        """Keep the tokens that the worst pauses are made from."""
+        return cls(frozenset(_tokens_of(load, heaviest_kernels(load))))
 
     def cut(self, load: Load) -> Load:
         if not self.places:

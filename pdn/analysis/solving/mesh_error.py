@@ -34,6 +34,7 @@ from pdn.hardware.network import Network
 from pdn.load.program import Load
 from pdn.reduction.reduce import Reducer, reduce_for
 from pdn.transient.responding_engine import RespondingEngine
+from pdn.transient.spaced import MANY_CLUSTERS
 
 _LOOSER = 3  # the other meshes only give an estimate, so their tolerance can be this much wider
 _SAFETY = 1.25  # at first order, as for a peak at a die's edge, the change only equals the error
@@ -41,7 +42,6 @@ _SAFETY = 1.25  # at first order, as for a peak at a die's edge, the change only
 _LEAST_MESH, _LEAST_DIE_MESH = 12, 16
 _WORTH_SHARPENING = 0.02  # of the larger of droop and overshoot, from the set point
 _MOST_DOUBLED_MESH = 64  # planes finer than half of this are not doubled
-_MANY_CLUSTERS = 16  # with more, a model of them all in lockstep costs less than searching theirs
 _MANY_CHIPLETS = 4  # with fewer, dies that are solved again may as well have the usual mesh
 
 
@@ -210,7 +210,8 @@ def _under_nominal_load(solution: Solution, load: Load, reducer: Reducer) -> Sol
     if covered and isinstance(engine, RespondingEngine):
         problem = replace(problem, drive=replace(problem.drive, load=nominal))
         return Solution.of(problem, engine.tolerance, make_plant=reusing(engine.plant))
-    if covered and problem.drive.cluster.max() < _MANY_CLUSTERS and (reduction := engine.reduction):
+    # Among many clusters, a model of them all in lockstep costs less than searching theirs.
+    if covered and problem.drive.cluster.max() < MANY_CLUSTERS and (reduction := engine.reduction):
         problem = replace(problem, drive=replace(problem.drive, load=nominal))
         return Solution.of(problem, engine.tolerance, "reduced", reducer=lambda *_: reduction)
     return Solution.of(Problem.of(problem.network, nominal), engine.tolerance, reducer=reducer)

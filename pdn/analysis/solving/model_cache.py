@@ -6,9 +6,10 @@ own items, the replay and the mesh error.
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from pdn.analysis.common.options import TOLERANCE
 from pdn.analysis.solving.assessment import Assessment
@@ -36,7 +37,7 @@ from pdn.analysis.solving.rails import reduce_together
 from pdn.analysis.solving.response import plant_for
 from pdn.analysis.solving.solution import Solution
 from pdn.analysis.solving.unproven import Unproven
-from pdn.base.background import Background, SameCore
+from pdn.base.background import Background, SameCore, second_core
 from pdn.base.progress import stage
 from pdn.circuit.system import System
 from pdn.hardware.board import Board
@@ -50,6 +51,7 @@ from pdn.transient.plant import Plant
 from pdn.transient.reduced_engine import MODEL_SHARE
 
 _FEW_PORTS = 32
+_MOST_SIDE_BY_SIDE = 2**17  # unknowns
 
 
 def _limits_of(load: Load) -> LoadLimits:
@@ -58,6 +60,14 @@ def _limits_of(load: Load) -> LoadLimits:
     if load.may_pause:
         return limits._replace(spacing=min(limits.spacing, SHORTEST_PAUSE))
     return limits
+
+
+class _Kept(NamedTuple):
+    """A model, and the loads that it holds for."""
+
+    bounds: LoadLimits
+    reduction: Reduction
+    varied: Load | None = None  # the one load with variation among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +102,7 @@ class ModelCache:
     tolerance: float = TOLERANCE
     any_skew: bool = True  # make models that hold for every skew, where the ports are few
     bounds: dict[tuple[str, ...], LoadLimits] = field(default_factory=dict)  # by a load's channels
-    models: dict[Any, tuple[LoadLimits, Reduction]] = field(
-        default_factory=dict
-    )  # by mesh and ports
+    models: dict[Any, _Kept] = field(default_factory=dict)  # by mesh and ports
     plants: dict[Any, tuple[LoadLimits, Plant]] = field(default_factory=dict)  # likewise
     further: tuple["ModelCache", ...] = ()  # of the board's other rails, which share these models
     crowding: CrowdingMeshes | None = None  # for the mesh error of bumps that have a limit
@@ -120,10 +128,7 @@ class ModelCache:
         board = board.compensated()
         supplies = supply_items_by_rail(board) if supply else {}
         others = other_meshes(board) if mesh_error else {}
-        bounds, models = (
-            dict[tuple[str, ...], LoadLimits](),
-            dict[Any, tuple[LoadLimits, Reduction]](),
-        )
+        bounds, models = dict[tuple[str, ...], LoadLimits](), dict[Any, _Kept]()
         rails = (network or board.network()).every_rail()
         shared = tolerance, any_skew, bounds, models
         first, *further = (
@@ -141,7 +146,7 @@ class ModelCache:
 
     def without_models(self) -> "ModelCache":
         """Return a copy that builds models of its own."""
-        bounds, models = dict(self.bounds), dict[Any, tuple[LoadLimits, Reduction]]()
+        bounds, models = dict(self.bounds), dict[Any, _Kept]()
         further = tuple(replace(own, bounds=bounds, models=models) for own in self.further)
         return replace(self, bounds=bounds, models=models, further=further)
 
@@ -172,10 +177,18 @@ class ModelCache:
         paused = self._paused(load, solution)
         return Assessment(solution, paused, self.supply, further=further, clock=solution.clock)
 
-    def judge(self, load: Load, replay: bool = False) -> Assessment:
+    def judge(self, load: Load, replay: bool = False, two_cores: bool = False) -> Assessment:
         """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
-        own = self.start(load, SameCore(), replay).assessment(self.supply)
-        return replace(own, further=tuple(cache.judge(load, replay) for cache in self.further))
+        with self.side_jobs() if two_cores else nullcontext(SameCore()) as background:
+            own, *further = (
+                cache.start(load, background, replay).assessment(cache.supply)
+                for cache in (self, *self.further)
+            )
+        return replace(own, further=tuple(further))
+
+    def side_jobs(self) -> AbstractContextManager[Background]:
+        """Return the second core, unless jobs on this board must take memory in turn."""
+        return second_core(self.network.circuit.unknowns <= _MOST_SIDE_BY_SIDE)
 
     def start(
         self,
@@ -263,12 +276,14 @@ class ModelCache:
         together = drive.channel.size > _FEW_PORTS or not self.any_skew
         wiring = id(system.circuit), load.channels, ports.indptr.tobytes(), ports.indices.tobytes()
         key, own = (wiring, load.skew if together else None), _limits_of(load)
+        kept = self.models.get(key)
         if together and load.variation:
             # Wider bounds would lose what makes this model small: that clusters barely differ.
-            limits = excitation(drive)
-            limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
-            self.models[key] = own, self.reducer(system, limits, tolerance)
-        elif key not in self.models or not self.models[key][0].covers(own):
+            if not (kept and kept.varied is load):
+                limits = excitation(drive)
+                limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
+                self.models[key] = _Kept(own, self.reducer(system, limits, tolerance), load)
+        elif not (kept and kept.bounds.covers(own)):
             bounds = self.expect([load]).bounds[load.channels]
             at_ports = bounds.at_ports(drive.channel)
             limits = excitation(drive, at_ports) if together else Excitation.of(*at_ports)
@@ -276,5 +291,5 @@ class ModelCache:
             judged = self.network, self.others and self.others.resolved
             if not any(own and own.circuit is system.circuit for own in judged):
                 reduction = reduction.without_basis()  # nothing is replayed on the other meshes
-            self.models[key] = bounds, reduction
-        return self.models[key][1]
+            self.models[key] = _Kept(bounds, reduction)
+        return self.models[key].reduction

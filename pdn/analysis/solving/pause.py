@@ -18,7 +18,7 @@ regulator to a limit, or the chip responds, superposition fails, and a scan of s
 the pause instead.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,10 +28,10 @@ from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.regulation import within_limits
 from pdn.analysis.solving.solution import Solution
 from pdn.analysis.solving.static import played_rows
-from pdn.base.arrays import Array, Floats, Ints
+from pdn.base.arrays import Array, Floats, Ints, batches
 from pdn.load.program import RUN, Load
 from pdn.reduction.model import ReducedModel
-from pdn.reduction.ramps import ramp_shares, ramp_states
+from pdn.reduction.ramps import ramp_shares, ramp_states, real_rows
 from pdn.reduction.reduce import Reduction
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.march import March
@@ -219,8 +219,11 @@ class _Search:
 
     def __init__(self, levels: _CurrentLevels, problem: Problem, model: ReducedModel) -> None:
         self._levels, self._drive, self._model = levels, problem.drive, model
+        self._of_state = real_rows(model.basis @ model.shape).T
+        self._static = model.basis @ model.static
         self._ringing = _sample_times(model, problem, levels.edge_time)
-        self._stated = {kernel: self._peaks(kernel, levels.edge_time) for kernel in levels.kernels}
+        stated = self._peaks(levels.kernels, levels.edge_time)
+        self._stated = dict(zip(levels.kernels, stated, strict=True))
         self._tried = {(k, levels.edge_time): peaks for k, peaks in self._stated.items()}
 
     def extremes(self) -> Floats:
@@ -233,7 +236,7 @@ class _Search:
 
         def peaks(edge_time: float) -> tuple[float, float]:
             if (kernel, edge_time) not in self._tried:
-                self._tried[kernel, edge_time] = self._peaks(kernel, edge_time)
+                (self._tried[kernel, edge_time],) = self._peaks([kernel], edge_time)
             volts, pause = self._tried[kernel, edge_time]
             return float(volts[side].max()), float(pause[side])
 
@@ -245,8 +248,8 @@ class _Search:
             edges = np.union1d(np.linspace(below, edge_time, 3), np.linspace(edge_time, above, 3))
         return Stall(kernel, peaks(edge_time)[1], edge_time)
 
-    def _peaks(self, kernel: int, edge_time: float) -> tuple[Floats, Floats]:
-        """Return each output's worst over every pause, (sides, outputs), and each side's pause."""
+    def _peaks(self, kernels: list[int], edge_time: float) -> list[tuple[Floats, Floats]]:
+        """Return `_worst_over_pauses` for each kernel."""
         shortest, rising = self._levels.shortest_pause, edge_time + self._levels.load.skew
         during = np.append(self._ringing[self._ringing < rising], np.linspace(0, rising, 9))
         time = np.append(during, rising + self._ringing)
@@ -255,27 +258,34 @@ class _Search:
         time = time[time < _LONGEST_HOLD]
         # Before the restart `r(t)` is the idle droop, which covers a peak during the pause.
         time = np.append(-shortest, time)
-        response = self._response(kernel, edge_time, time.clip(0))
-        earliest = np.searchsorted(time, time + shortest * (1 - 1e-9)).clip(max=time.size - 1)
+        responses = self._responses(kernels, edge_time, time.clip(0))
+        return [_worst_over_pauses(time, response, shortest) for response in responses]
 
-        volts, pause = np.empty((2, response.shape[1])), np.empty(2)
-        for side, r in (DROOP, response), (OVERSHOOT, -response):
-            lowest_from = np.minimum.accumulate(r[::-1])[::-1]
-            v = r - lowest_from[earliest]
-            volts[side] = r[-1] + v.max(axis=0)
-            output = volts[side].argmax()
-            t = v[:, output].argmax()
-            tau = earliest[t] + r[earliest[t] :, output].argmin()
-            pause[side] = max(time[tau] - time[t], shortest)
-        return volts, pause
-
-    def _response(self, kernel: int, edge_time: float, time: Floats) -> Floats:
-        """Return `r`, (times, outputs)."""
+    def _responses(self, kernels: list[int], edge_time: float, time: Floats) -> Iterator[Floats]:
+        """Yield each kernel's `r`, (outputs, times)."""
         model, channel, delay = self._model, self._drive.channel, self._drive.skew
-        idle = self._levels.idle[channel]
-        change = self._levels.current(kernel)[channel] - idle
-        states = ramp_states(model.poles, model.gain, change[None], delay, edge_time, time)
-        return model.volts(states[:, 0], idle + change * ramp_shares(delay, edge_time, time))
+        idle, shares = self._levels.idle[channel], ramp_shares(delay, edge_time, time)
+        changes = np.array([self._levels.current(kernel)[channel] - idle for kernel in kernels])
+        for own in batches(len(kernels), time.size * model.poles.size):
+            states = ramp_states(model.poles, model.gain, changes[own], delay, edge_time, time)
+            for state, change in zip(states.swapaxes(0, 1), changes[own], strict=True):
+                dynamic = self._of_state @ state.view(float).T
+                yield dynamic + self._static @ (idle + change * shares).T
+
+
+def _worst_over_pauses(time: Floats, response: Floats, shortest: float) -> tuple[Floats, Floats]:
+    """Return each output's worst over every pause, (sides, outputs), and each side's pause."""
+    earliest = np.searchsorted(time, time + shortest * (1 - 1e-9)).clip(max=time.size - 1)
+    volts, pause = np.empty((2, len(response))), np.empty(2)
+    for side, r in (DROOP, response), (OVERSHOOT, -response):
+        lowest_from = np.minimum.accumulate(r[:, ::-1], axis=1)[:, ::-1]
+        v = r - lowest_from[:, earliest]
+        volts[side] = r[:, -1] + v.max(axis=1)
+        output = volts[side].argmax()
+        t = v[output].argmax()
+        tau = earliest[t] + r[output, earliest[t] :].argmin()
+        pause[side] = max(time[tau] - time[t], shortest)
+    return volts, pause
 
 
 def _sampled_nodes(model: ReducedModel, problem: Problem, played: Solution) -> Ints:

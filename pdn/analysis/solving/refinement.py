@@ -11,10 +11,12 @@ from operator import mul
 
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.bump_currents import CurrentLimit
+from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.fit_error import fit_error
 from pdn.analysis.solving.hot_spots import between_bumps, drawn_load, hidden_volts
 from pdn.analysis.solving.mesh_error import halved, resolving, solve_roughly
 from pdn.analysis.solving.model_cache import ModelCache
+from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.solution import Solution
 from pdn.base.progress import stage
 from pdn.hardware.assembly import assemble
@@ -22,25 +24,53 @@ from pdn.hardware.board import Board
 from pdn.hardware.die_sheet import die_sheets
 from pdn.hardware.dies import Die
 from pdn.hardware.meshing import cell_count, has_narrow_blocks, has_narrow_supply, is_sheet
+from pdn.hardware.network import Network
 from pdn.hardware.placement import MAX_NODES
 from pdn.hardware.spec import LEVELS
 from pdn.load.program import Load
 
 MAX_ADDED_NODES = 120_000  # by all refinements together: about a gigabyte, and some seconds
+_LONG_LOAD = 100_000  # edges
 _GOOD_PART = 0.25  # of the error of the level that carries most
 
 
 def judge_refining(
-    board: Board, load: Load, tolerance: float, rail: str = ""
+    board: Board, cache: ModelCache, load: Load
 ) -> tuple[Board, ModelCache, Assessment]:
     """Judge a load as sign-off does. Return the last meshes too, and the models built on them."""
     given = board
     while True:
-        cache = ModelCache.of(board, tolerance, rail=rail)
-        assessment = cache.judge(load, replay=True)
-        if not (better := finer(given, board, assessment)):
-            return board, cache, assessment
-        board = better
+        if not (better := foreseen(given, board, cache, load)):
+            assessment = cache.judge(load, replay=True)
+            if not (better := finer(given, board, assessment)):
+                return board, cache, assessment
+        board, cache = better, ModelCache.of(better, cache.tolerance, rail=cache.network.rail)
+
+
+def worth_foreseeing(network: Network, load: Load) -> bool:
+    """Say whether solving a load costs several times what its heaviest tokens in lockstep do."""
+    is_long = load.steps > _LONG_LOAD and load.may_pause
+    return bool(is_long and load.variation and not network.response)
+
+
+def foreseen(
+    given: Board, board: Board, cache: ModelCache, load: Load, most_die_nodes: int = MAX_NODES
+) -> Board | None:
+    """Do as `finer` before a costly load is solved, so that it is solved on the last meshes only.
+
+    The stand-in has its clusters in lockstep, and all their scatter as jitter. Its pauses, which
+    mostly decide a verdict, are then the load's own but for the skew.
+    """
+    if not worth_foreseeing(cache.network, load):
+        return None
+    lockstep = replace(Excerpt.heaviest(load).cut(load).nominal(), jitter=load.most_scatter - 1)
+    with cache.side_jobs() as background:
+        problem = Problem.of(cache.expect([load, lockstep]).network, load)
+        ahead = background.start(cache.linear, problem)
+        # An excerpt's bumps have other means.
+        better = finer(given, board, cache.judge(lockstep).with_limits(()), most_die_nodes)
+        ahead.result()
+    return better
 
 
 @stage("Choosing finer meshes")
