@@ -24,7 +24,8 @@ Brief = Annotated[Seconds, needs_unit(0.1, "s", "ns")]
 Edge = Annotated[Brief, Field(ge=SHORTEST_EDGE)]
 Batch = Annotated[int, Field(ge=1, le=2**16)]
 Tokens = Annotated[int, Field(ge=1, le=MAX_TOKENS)]
-Spread = Annotated[Fraction, Field(le=0.9)]
+MAX_SPREAD = 0.9  # of jitter, and of variation
+Spread = Annotated[Fraction, Field(le=MAX_SPREAD)]
 
 LEAST_MATRIX_ACTIVITY = 0.05
 

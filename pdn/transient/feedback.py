@@ -30,8 +30,7 @@ from pdn.reduction.reduce import reduce
 from pdn.reduction.transposed import reduce_transposed, worth_transposing
 from pdn.transient.march import March
 from pdn.transient.protocol import Progress, silent
-from pdn.transient.screening import ScreenedSearch
-from pdn.transient.search import Search
+from pdn.transient.screening import search_for
 
 GUARD = 1.05  # on a swing, as responses are sampled and a model may be sized for other outputs
 _SAMPLED_OUTPUTS = 9  # that stand for each group, as a correction moves them all nearly alike
@@ -148,7 +147,7 @@ def stays_idle(
         drive = drive.condensed(March(rows, drive).memory, np.array([0, drive.duration]))
         if not (stretches := list(_stretches_in_doubt(feedback.law, sensed, drive, variation))):
             return True
-        search = ScreenedSearch.of(rows, drive, rough) or Search(March(rows, drive), rough)
+        search = search_for(rows, drive, rough)
         search.floor[:] = _NEAR * largest, _FAR * largest
         for stretch in stretches:
             found = search.envelope(stretch, advance=lambda _: advance(0.0))

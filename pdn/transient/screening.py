@@ -19,7 +19,7 @@ from pdn.transient.envelope import Envelope
 from pdn.transient.halves import in_halves
 from pdn.transient.march import March
 from pdn.transient.protocol import Progress, silent
-from pdn.transient.search import moved
+from pdn.transient.search import Search, moved
 from pdn.transient.sieve import SIGNS, Batch, Sieve
 from pdn.transient.spaced import SpacedMarch, needs_spaced_march
 from pdn.transient.tabulated import EdgeTable, sample_times
@@ -91,6 +91,11 @@ class ScreenedSearch:
         by_bin = np.minimum(found.by_bin + extra, by_phase.max(axis=0)).clip(self.floor[:, None])
         time = moved(found.time, drive.load, whole)
         return Envelope(by_phase, by_bin, time, model.error + self.tolerance)
+
+
+def search_for(model: ReducedModel, drive: Drive, tolerance: float) -> ScreenedSearch | Search:
+    """Return whichever search suits a load."""
+    return ScreenedSearch.of(model, drive, tolerance) or Search(March(model, drive), tolerance)
 
 
 class _Screen:

@@ -16,12 +16,27 @@ from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.problem import Problem
 from pdn.analysis.solving.threshold import OCTAVE, least_safe, slowest_edge, stepped
+from pdn.inference.settings import MAX_SPREAD
 from pdn.inference.spec import Workload
 from pdn.load.program import Load
 
 _FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan stops
 _AHEAD = 4  # a new model holds for edges this much faster, so that one serves three octaves
 _RESOLUTION = 1.01  # the ratio within which a root is found
+LOCKSTEP = (
+    "edge times are scanned with so many clusters in lockstep and their variation in common, which"
+    " is the hard case; with skew, sign-off may pass a faster edge"
+)
+
+
+def in_lockstep(workload: Workload) -> Workload | None:
+    """Move every cluster together, with all their scatter as jitter, if jitter can be so large.
+
+    A model of many clusters that run apart grows too fast with the speed of their edges.
+    """
+    jitter = (1 + workload.jitter) * (1 + workload.variation) - 1
+    together = {"skew": 0, "variation": 0, "jitter": jitter}
+    return workload.changed(together) if jitter <= MAX_SPREAD else None
 
 
 def fast_edge_cache(cache: ModelCache, workload: Workload) -> ModelCache | None:

@@ -19,8 +19,7 @@ from pdn.base.arrays import Floats, Ints
 from pdn.reduction.model import ReducedModel
 from pdn.transient.envelope import DROOP, OVERSHOOT
 from pdn.transient.march import March
-from pdn.transient.screening import ScreenedSearch
-from pdn.transient.search import Search
+from pdn.transient.screening import search_for
 
 NEARLY_TIED = 0.03  # of the swing from droop to overshoot: more than 2% of any key can close
 _SEARCH_ERROR = 5e-4  # of the swing
@@ -75,7 +74,7 @@ def worst_moments(solution: Solution, from_limits: bool) -> list[list[LocalPeak]
     ramp = float(drive.load.ramp.min())
     model = _reweighted(model, model.basis[[row for *_, row in wanted]], ramp)
     march, tolerance = March(model, drive), _SEARCH_ERROR * size
-    search = ScreenedSearch.of(model, drive, tolerance) or Search(march, tolerance)
+    search = search_for(model, drive, tolerance)
     envelope = search.envelope(np.array([0, drive.duration]))
     reach = np.geomspace(1e-4 * ramp, np.clip(march.memory / 10, ramp, drive.duration), 40)
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from pdn.analysis.common.inputs import open_design
 from pdn.analysis.common.options import TOLERANCE
-from pdn.analysis.sensitivity.edges import fast_edge_cache, scan_edges
+from pdn.analysis.sensitivity.edges import LOCKSTEP, fast_edge_cache, in_lockstep, scan_edges
 from pdn.analysis.sensitivity.result import EdgeMargins, Sensitivity
 from pdn.analysis.sensitivity.slopes import design_keys, slopes
 from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.model_cache import ModelCache
+from pdn.analysis.solving.problem import has_many_clusters
 from pdn.analysis.solving.refinement import judge_refining, refinement_notes
 from pdn.base.background import second_core
 from pdn.base.files import HDF5, TABLE
@@ -55,29 +56,35 @@ def sensitivity(
     """
     design = open_design(board, workload, settings, several_rails=True).on_rail(rail)
     design.check_outputs((output, HDF5 + TABLE), plot=plot)
-    board, workload, waveform = design.board, design.workload, design.waveform
+    board, workload, load = design.board, design.workload, design.waveform.load
     work = len(design_keys(board, workload)) + _OTHER_SOLVES
     with second_core() as background, progress("Solving changes", work) as advance:
         cache = ModelCache.of(design.built, TOLERANCE, design.network, rail=design.network.rail)
-        ahead = background.start(fast_edge_cache, cache.without_models(), workload)
-        meshed, cache, assessment = judge_refining(board, cache, waveform.load)
-        excerpt = Excerpt.of(cache, waveform.load, assessment.solution, cache.tolerance / 2)
+        stand_in = in_lockstep(workload) if has_many_clusters(design.network, load) else None
+        ahead = background.start(fast_edge_cache, cache.without_models(), stand_in or workload)
+        meshed, cache, assessment = judge_refining(board, cache, load)
+        excerpt = Excerpt.of(cache, load, assessment.solution, cache.tolerance / 2)
         advance(1)
 
         def scan() -> tuple[float | None, tuple[EdgeMargins, ...]]:
             goes_faster = meshed is board and assessment.verdict == "pass"
             models = (goes_faster and ahead.result()) or cache
-            return scan_edges(models, workload, excerpt, assessment, background.check)
+            if not stand_in:
+                return scan_edges(models, workload, excerpt, assessment, background.check)
+            base = models.judge(excerpt.cut(stand_in.load(board.rail.voltage)))
+            base = base.with_limits(assessment.current_limits)
+            return scan_edges(models, stand_in, excerpt, base, background.check)
 
         scanned = background.start(scan)
         ranked = slopes(meshed, workload, excerpt, assessment, advance)
         fastest, edges = scanned.result()
     droop, overshoot = assessment.solution.extremes.tolist()
+    notes = *design.notes, *assessment.notes, *refinement_notes(board, meshed)
     result = Sensitivity(
         *(board.name, workload.name, assessment.verdict, droop, overshoot, tuple(ranked)),
         fastest_edge=fastest,
         edges=edges,
-        notes=(*design.notes, *assessment.notes, *refinement_notes(board, meshed)),
+        notes=(*notes, LOCKSTEP) if stand_in and edges else notes,
         budget=assessment.budget,
         bumps=tuple(assessment.current_limits),
         inputs=design.record(),

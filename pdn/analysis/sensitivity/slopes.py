@@ -33,9 +33,8 @@ from pdn.inference.spec import Workload
 from pdn.load.program import Load
 from pdn.reduction.reduce import reduce_for
 from pdn.transient.envelope import DROOP, OVERSHOOT
-from pdn.transient.march import March
 from pdn.transient.reduced_engine import ring_out
-from pdn.transient.search import Search
+from pdn.transient.screening import search_for
 
 _EDGE_TIME = "workload.edge_time"
 SHARE = 0.1  # of a key's value: the change that slopes are quoted for
@@ -178,7 +177,7 @@ def _at_rows(network: Network, loads: list[Load], base: Assessment) -> Floats:
         own = Problem.of(network, load)
         counted = model.plus_feedthrough(-load_line * own.drawn)
         drive = own.drive.held(ring_out(model))
-        search = Search(March(counted, drive), _SEARCH_ERROR * size)
+        search = search_for(counted, drive, _SEARCH_ERROR * size)
         return np.asarray(search.envelope(np.array([0, drive.duration])).by_phase.max(axis=(0, 2)))
 
     reached = [extremes(load, network.limit_load_line) for load in loads]

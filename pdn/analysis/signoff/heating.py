@@ -27,7 +27,6 @@ from pdn.transient.branch_currents import Wanted, carried
 from pdn.transient.engines import start_engine
 from pdn.transient.protocol import Engine, Progress, silent
 from pdn.transient.responding_engine import RespondingEngine
-from pdn.transient.spaced import MANY_CLUSTERS
 
 # Of the swing in the dies' voltage. An engine's tolerance is in volts, so under a light load it
 # says little of the currents, and they get an engine of their own.
@@ -90,12 +89,6 @@ def find_currents(
     ]
     die_powers = means @ (_set_points(network) @ loads) - found.droop_power
     return Currents(phases, tuple(bumps), tuple(losses), die_powers[played])
-
-
-def has_many_clusters(network: Network, load: Load) -> bool:
-    """Say whether so many clusters run apart that their currents come from `lockstep_currents`."""
-    clusters = {block.cluster for rail in network.every_rail() for block in rail.blocks} - {""}
-    return bool(load.skew or load.variation) and len(clusters) > MANY_CLUSTERS
 
 
 def lockstep_currents(

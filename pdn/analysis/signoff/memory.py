@@ -1,7 +1,6 @@
 """Refuses, before anything is solved, a sign-off that the free memory cannot hold."""
 
-from pdn.analysis.signoff.heating import has_many_clusters
-from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.problem import Problem, has_many_clusters
 from pdn.base.memory import require_memory
 from pdn.hardware.network import Network
 from pdn.load.program import Load

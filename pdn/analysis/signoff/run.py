@@ -16,7 +16,6 @@ from pdn.analysis.signoff.events import event_times
 from pdn.analysis.signoff.heat import Currents
 from pdn.analysis.signoff.heating import (
     find_currents,
-    has_many_clusters,
     lockstep_currents,
     with_limits,
 )
@@ -31,7 +30,7 @@ from pdn.analysis.solving.budget import supply_items_by_rail
 from pdn.analysis.solving.mesh_error import error_from_finer_mesh
 from pdn.analysis.solving.model_cache import ModelCache
 from pdn.analysis.solving.pause import Paused
-from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.problem import Problem, has_many_clusters
 from pdn.analysis.solving.refinement import finer, foreseen, refinement_notes, worth_foreseeing
 from pdn.analysis.solving.regulation import Margins, loop_margins
 from pdn.analysis.solving.solution import Solution
@@ -114,19 +113,21 @@ def signoff(
 
     built, network = design.built, design.network
     require_signoff_memory(network, load, engine, bins, refine)
-    foresees = engine != "stepper" and worth_foreseeing(network, load)
+
+    def cache_of(meshed: Board, own: Network, supply: bool = False) -> ModelCache:
+        return ModelCache.of(meshed, tolerance, own, any_skew=False, supply=supply)
+
+    room, foresees = MAX_BIN_VALUES // bins, engine != "stepper" and worth_foreseeing(network, load)
+    cache = cache_of(built, network, supply=foresees)
+    better = foreseen(built, cache, load, room) if foresees else None
     while True:
-        cache = ModelCache.of(built, tolerance, network, any_skew=False, supply=foresees)
-        room = MAX_BIN_VALUES // bins
-        better = foreseen(design.built, built, cache, load, room) if foresees else None
-        if not better:
-            rails, currents = _solve_rails(cache, built, load, engine, bins, refine)
-            whole = replace(rails[0].assessment, further=tuple(own.assessment for own in rails[1:]))
-            if not (better := finer(design.built, built, whole, room)):
-                break
-            del rails, whole  # a finer mesh needs their memory
-        built, network = better, better.network()
-        del cache
+        if better:
+            built, cache = better, cache_of(better, better.network())
+        rails, currents = _solve_rails(cache, built, load, engine, bins, refine)
+        whole = replace(rails[0].assessment, further=tuple(own.assessment for own in rails[1:]))
+        if not (better := finer(design.built, built, whole, room)):
+            break
+        del cache, rails, whole  # a finer mesh needs their memory
 
     notes = *design.notes, *whole.notes, *refinement_notes(design.built, built)
     first, *further = (

@@ -51,7 +51,7 @@ from pdn.transient.plant import Plant
 from pdn.transient.reduced_engine import MODEL_SHARE
 
 _FEW_PORTS = 32
-_MOST_SIDE_BY_SIDE = 2**17  # unknowns
+MOST_SIDE_BY_SIDE = 2**17  # unknowns
 
 
 def _limits_of(load: Load) -> LoadLimits:
@@ -67,7 +67,6 @@ class _Kept(NamedTuple):
 
     bounds: LoadLimits
     reduction: Reduction
-    varied: Load | None = None  # the one load with variation among them
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +187,7 @@ class ModelCache:
 
     def side_jobs(self) -> AbstractContextManager[Background]:
         """Return the second core, unless jobs on this board must take memory in turn."""
-        return second_core(self.network.circuit.unknowns <= _MOST_SIDE_BY_SIDE)
+        return second_core(self.network.circuit.unknowns <= MOST_SIDE_BY_SIDE)
 
     def start(
         self,
@@ -279,10 +278,9 @@ class ModelCache:
         kept = self.models.get(key)
         if together and load.variation:
             # Wider bounds would lose what makes this model small: that clusters barely differ.
-            if not (kept and kept.varied is load):
-                limits = excitation(drive)
-                limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
-                self.models[key] = _Kept(own, self.reducer(system, limits, tolerance), load)
+            limits = excitation(drive)
+            limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
+            self.models[key] = _Kept(own, self.reducer(system, limits, tolerance))
         elif not (kept and kept.bounds.covers(own)):
             bounds = self.expect([load]).bounds[load.channels]
             at_ports = bounds.at_ports(drive.channel)

@@ -11,6 +11,7 @@ from pdn.circuit.system import System
 from pdn.hardware.network import Network
 from pdn.load.drive import Drive
 from pdn.load.program import Load
+from pdn.transient.spaced import MANY_CLUSTERS
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,3 +87,14 @@ class Problem:
         """Amperes drawn from this rail for each ampere of each of the load's channels."""
         channels = len(self.drive.load.channels)
         return np.bincount(self.drive.channel, self.drawn, channels).astype(float)
+
+
+def clusters_apart(network: Network, load: Load) -> int:
+    """Return how many clusters run apart, by their skew or their variation."""
+    clusters = {block.cluster for rail in network.every_rail() for block in rail.blocks} - {""}
+    return len(clusters) if load.skew or load.variation else 0
+
+
+def has_many_clusters(network: Network, load: Load) -> bool:
+    """Say whether so many run apart that a model of them in lockstep costs far less."""
+    return clusters_apart(network, load) > MANY_CLUSTERS

@@ -15,9 +15,9 @@ from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.fit_error import fit_error
 from pdn.analysis.solving.hot_spots import between_bumps, drawn_load, hidden_volts
 from pdn.analysis.solving.mesh_error import halved, resolving, solve_roughly
-from pdn.analysis.solving.model_cache import ModelCache
-from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.model_cache import MOST_SIDE_BY_SIDE, ModelCache
 from pdn.analysis.solving.solution import Solution
+from pdn.base.background import shared_out
 from pdn.base.progress import stage
 from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
@@ -27,6 +27,7 @@ from pdn.hardware.meshing import cell_count, has_narrow_blocks, has_narrow_suppl
 from pdn.hardware.network import Network
 from pdn.hardware.placement import MAX_NODES
 from pdn.hardware.spec import LEVELS
+from pdn.inference.settings import MAX_SPREAD
 from pdn.load.program import Load
 
 MAX_ADDED_NODES = 120_000  # by all refinements together: about a gigabyte, and some seconds
@@ -38,25 +39,26 @@ def judge_refining(
     board: Board, cache: ModelCache, load: Load
 ) -> tuple[Board, ModelCache, Assessment]:
     """Judge a load as sign-off does. Return the last meshes too, and the models built on them."""
-    given = board
+    given, better = board, foreseen(board, cache, load)
     while True:
-        if not (better := foreseen(given, board, cache, load)):
-            assessment = cache.judge(load, replay=True)
-            if not (better := finer(given, board, assessment)):
-                return board, cache, assessment
-        board, cache = better, ModelCache.of(better, cache.tolerance, rail=cache.network.rail)
+        if better:
+            board, cache = better, ModelCache.of(better, cache.tolerance, rail=cache.network.rail)
+        assessment = cache.judge(load, replay=True)
+        if not (better := finer(given, board, assessment)):
+            return board, cache, assessment
 
 
 def worth_foreseeing(network: Network, load: Load) -> bool:
     """Say whether solving a load costs several times what its heaviest tokens in lockstep do."""
     is_long = load.steps > _LONG_LOAD and load.may_pause
-    return bool(is_long and load.variation and not network.response)
+    has_stand_in = load.most_scatter - 1 <= MAX_SPREAD and not network.response
+    return bool(is_long and load.variation and has_stand_in)
 
 
 def foreseen(
-    given: Board, board: Board, cache: ModelCache, load: Load, most_die_nodes: int = MAX_NODES
+    board: Board, cache: ModelCache, load: Load, most_die_nodes: int = MAX_NODES
 ) -> Board | None:
-    """Do as `finer` before a costly load is solved, so that it is solved on the last meshes only.
+    """Do as `finer` before a costly load is solved, so that it is seldom solved twice.
 
     The stand-in has its clusters in lockstep, and all their scatter as jitter. Its pauses, which
     mostly decide a verdict, are then the load's own but for the skew.
@@ -64,13 +66,10 @@ def foreseen(
     if not worth_foreseeing(cache.network, load):
         return None
     lockstep = replace(Excerpt.heaviest(load).cut(load).nominal(), jitter=load.most_scatter - 1)
-    with cache.side_jobs() as background:
-        problem = Problem.of(cache.expect([load, lockstep]).network, load)
-        ahead = background.start(cache.linear, problem)
-        # An excerpt's bumps have other means.
-        better = finer(given, board, cache.judge(lockstep).with_limits(()), most_die_nodes)
-        ahead.result()
-    return better
+    judged = cache.expect([load]).judge(lockstep, two_cores=True)
+    return finer(
+        board, board, judged.with_limits(()), most_die_nodes
+    )  # its means are not the load's
 
 
 @stage("Choosing finer meshes")
@@ -165,7 +164,10 @@ def _errors_by_level(board: Board, own: Solution) -> dict[str, float]:
     levels = [level for level in LEVELS if getattr(board, level)]
     steps = [resolved.with_meshes(halved, levels[done:]) for done in range(len(levels) + 1)]
     rail = own.problem.network.rail
-    solutions = [solve(assemble(step, graded).for_rail(rail)) for step in steps]
+    is_small = own.problem.network.circuit.unknowns <= MOST_SIDE_BY_SIDE
+    solutions = shared_out(
+        lambda step: solve(assemble(step, graded).for_rail(rail)), steps, is_small
+    )
     changes = (after.differs_from(before) for before, after in pairwise(solutions))
     errors = dict(zip(levels, changes, strict=True))
     errors["die"] += hidden_volts(solutions[-1], die_sheets(resolved, graded, rail))

@@ -14,7 +14,7 @@ from pdn.analysis.common.options import TOLERANCE, checked_tolerance
 from pdn.analysis.solving.budget import BudgetItem, supply_items
 from pdn.analysis.solving.damping import clock_note, damped
 from pdn.analysis.solving.linear import Linear
-from pdn.analysis.solving.problem import Problem
+from pdn.analysis.solving.problem import Problem, clusters_apart, has_many_clusters
 from pdn.analysis.solving.rails import others_taken_as_linear
 from pdn.analysis.sweep.cadence import (
     Cadence,
@@ -40,6 +40,8 @@ from pdn.reduction.modes import quality
 POINTS = 200  # rates to start from
 MAP_POINTS, MAP_ROWS = 60, 7  # so that a map costs about as much as two sweeps
 DEPTH = 0.5  # an estimate, for a workload that has no bursts of its own
+MAX_SKEWED_BURSTS = 32  # clusters
+_LOCKSTEP = "so many clusters are swept in lockstep, with no skew; sign-off includes it"
 
 
 @stage("Running the sweep")
@@ -115,14 +117,18 @@ def sweep(
     opened.check_outputs((output, HDF5 + TABLE), plot=plot)
     network, spec = opened.network, opened.workload if isinstance(opened, Design) else None
     _check_choices(spec, tokens, vary, rows[0], low is not None, high is not None)
-    if spec:
+    assumed = _assumed(spec, tokens)
+    if isinstance(opened, Design) and spec:
+        if _sweeps_in_lockstep(opened, tokens):
+            spec = spec.changed({"skew": 0})
+            assumed.append(_LOCKSTEP)
         name = spec.name
         cadences = [_cadence(spec, opened.board.rail.voltage, tokens, vary, row) for row in rows]
     else:
         name, cadences = _squares(low, high, rows)
     problem = _about(Problem.of(network, cadences[0].at(rates[0])), current)
 
-    lines, notes = list[list[Point]](), [*opened.notes, *problem.notes, *_assumed(spec, tokens)]
+    lines, notes = list[list[Point]](), [*opened.notes, *problem.notes, *assumed]
     notes += others_taken_as_linear(network)
     with second_core() as background, progress("Sweeping", len(rows)) as advance:
         scanner = _scanner(
@@ -220,6 +226,22 @@ def _check_choices(
         raise InputError("--token-rate and --batch need a workload; name one after the board")
     if not spec and not (high and "edge" in row):
         raise InputError("name a workload, or give a square load: --low 0A --high 1A --edge 10ps")
+
+
+def _sweeps_in_lockstep(design: Design, tokens: bool) -> bool:
+    """Say whether to leave out the skew of many clusters, as it only smooths a token's edges."""
+    network, spec, load = design.network, design.workload, design.waveform.load
+    if not spec.skew:
+        return False
+    if tokens and not spec.burst:
+        return has_many_clusters(network, load)
+    # Bursts out of step can be worse than in step.
+    if (clusters := clusters_apart(network, load)) > MAX_SKEWED_BURSTS:
+        raise InputError(
+            f"{spec.name}: {clusters:,} skewed clusters are over the limit of {MAX_SKEWED_BURSTS}"
+            " for a sweep with bursts; set workload.skew to 0, or group the clusters"
+        )
+    return False
 
 
 def _squares(
