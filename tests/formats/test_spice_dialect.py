@@ -413,3 +413,14 @@ def test_any_damaged_deck_is_read_or_refused(tmp_path_factory, edits):
         assert edits and str(path) in str(error)
     else:
         assert deck.elements.rows["ends"].max() < deck.elements.nodes.size
+
+
+def test_a_deck_read_on_two_cores_gives_the_same_values_and_the_first_fault(monkeypatch):
+    monkeypatch.setattr("pdn.formats.spice.words._BYTES_AT_ONCE", 7)
+    for module in "cards", "flatten":
+        monkeypatch.setattr(f"pdn.formats.spice.{module}.MANY_CARDS", 0)
+    assert volts(f"{AMP}{CELL}X1 a cell r=3 | R9 a 0 6") == pytest.approx(3)
+    with pytest.raises(pdn.InputError, match="r2: has too few nodes"):
+        volts(f"{AMP}R1 a 0 1 2 | R2 a r=1")
+    with pytest.raises(pdn.InputError, match="already in use"):
+        volts(f"{AMP}R1 a 0 1 | R1 a 0 1")

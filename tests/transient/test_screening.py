@@ -35,8 +35,13 @@ def test_a_long_varied_load_on_few_clusters_is_screened_in_two_halves(monkeypatc
     assert_as_bisection(reduce_for(case.system, case.drive, 3e-4).model, case.drive.held(1e-4))
 
 
-def assert_as_bisection(model, drive):
-    bins = drive.with_ring_out(np.linspace(0, drive.load.duration, 4))
+def test_many_bins_of_a_short_load_are_shared_between_the_cores():
+    case = problem(1, 5, 12, kernels=3, edge_times=(60e-9, 80e-9), repeats=9)
+    assert_as_bisection(reduce_for(case.system, case.drive, 3e-4).model, case.drive.held(1e-4), 70)
+
+
+def assert_as_bisection(model, drive, count=3):
+    bins = drive.with_ring_out(np.linspace(0, drive.load.duration, count + 1))
     exact = Search(March(model, drive), TOLERANCE).envelope(bins)
     found = ScreenedSearch.of(model, drive, TOLERANCE).envelope(bins, extra=5e-4)
     assert abs(found.by_phase - exact.by_phase).max() <= TOLERANCE

@@ -63,6 +63,20 @@ def many_clusters(bench):
     scatter = "--set=workload.variation=0.03", "--set=workload.jitter=0.03"
     varied = bench.pdn("signoff", "gpu-700w-132", *request, *scatter, runs=2)
     yield from rows("The same with 3% variation and 3% jitter", varied, 75_000, 2)
+    counted = bench.pdn("signoff", "gpu-700w-132", *request, *scatter, "--above=20mV", runs=1)
+    job, detail = "The same with `--above 20mV`, against without", f"{counted.seconds:.2f} s"
+    yield Row(job, counted.seconds / varied.seconds, "x", 2, detail=detail)
+
+    whole_die = {"x": "2 mm", "y": "1 mm", "width": "28 mm", "height": "24 mm"}
+    array = whole_die | {"name": "sm", "columns": 12, "rows": 11}
+    array["shares"] = {"tensor": 0.6, "vector": 0.4}
+    (bench.folder / "near.toml").write_text(
+        Board.open("gpu-700w", {"die.array": [array]}).to_toml()
+    )
+    near = bench.pdn("signoff", "near.toml", *request, *scatter, runs=1)
+    if not any("refined" in note for note in near.json["notes"]):
+        raise RuntimeError("the board that is near its limit was not refined")
+    yield from rows("132 such clusters, so near the limit that a mesh is refined", near, 75_000)
 
     arrays = {}
     for half in ("south", "north"):
