@@ -199,9 +199,8 @@ class _Matrix:
                 return
             board = self.plan.board_of(self.cells[cells[key]])[0].compensated()
             load = self._built(cells[key], board).waveform.load
-            meshed, _, assessment = judge_refining(
-                board, ModelCache.of(board, self.tolerance), load
-            )
+            cache = ModelCache.of(board, self.tolerance)
+            meshed, _, assessment = judge_refining(board, cache, load, two_cores=True)
             outcome = outcome_of(assessment)
             notes = *outcome.notes, *refinement_notes(board, meshed)
             self.outcomes[key] = replace(outcome, notes=notes, needs_finer_mesh=False)

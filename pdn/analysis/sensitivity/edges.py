@@ -7,6 +7,7 @@ is therefore a root, which takes few solves. Above that root only the load as pl
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from pdn.inference.spec import Workload
 from pdn.load.program import Load
 
 _FASTEST_ON_A_MESH, _FASTEST_ON_A_LADDER = 1e-9, 1e-12  # s, where the scan stops
-_AHEAD = 4  # a new model holds for edges this much faster, so that one serves three octaves
+_AHEAD = 8  # each new model holds for edges this much faster than the last
+_STRIDES = 4, 2  # which bisect the three octaves of a model
 _RESOLUTION = 1.01  # the ratio within which a root is found
 LOCKSTEP = (
     "edge times are scanned with so many clusters in lockstep and their variation in common, which"
@@ -43,7 +45,7 @@ def fast_edge_cache(cache: ModelCache, workload: Workload) -> ModelCache | None:
     """Build the model that the scan of a passing design starts with, if it can be foreseen."""
     if not (cache.network.dies[0].width and workload.edge_time):
         return None
-    edge_time = max(workload.edge_time / 2 / _AHEAD, min(_FASTEST_ON_A_MESH, workload.edge_time))
+    edge_time = max(workload.edge_time / _AHEAD, min(_FASTEST_ON_A_MESH, workload.edge_time))
     load = workload.changed({"edge_time": edge_time}).load(cache.network.load_voltage)
     if not load.may_pause or load.variation:
         return None
@@ -77,7 +79,7 @@ def scan_edges(
         if edge_time == stated:
             return base
         if edge_time < modelled:
-            modelled = max(edge_time / _AHEAD, least)
+            modelled = max(min(modelled / _AHEAD, edge_time), least)
             cache.expect([load_at(modelled)])
         # The bumps' limits are the whole load's, as an excerpt has other means.
         found = cache.judge(excerpt.cut(load_at(edge_time)), two_cores=True)
@@ -95,9 +97,14 @@ def scan_edges(
         def plays(edge: float) -> bool:
             return _played_again(cache, at_root, excerpt.cut(load_at(edge))).verdict == "pass"
 
-        # The octave above the root is always tried, so both cores can start on it.
+        def in_whole(edge: float) -> Assessment | None:
+            return _played_again(cache, at_root, load_at(edge)) if excerpt.places else None
+
+        # The octave above the root is always tried, and the root is mostly the answer.
         octave = [edge for k in range(OCTAVE + 1) if (edge := stepped(edge_time, k)) < most]
+        cache.expect(map(load_at, octave[-1:]))  # so that no model depends on which core is first
         with ThreadPoolExecutor(2) as pool:
+            whole_at_root = pool.submit(in_whole, edge_time)
             played = dict(zip(octave, pool.map(plays, octave), strict=True))
 
         def passes(edge: float) -> bool:
@@ -105,9 +112,7 @@ def scan_edges(
             return as_played or judge(edge).verdict == "pass"
 
         fastest = least_safe(passes, edge_time, edge_time, most)
-        whole = (
-            _played_again(cache, at_root, load_at(fastest)) if fastest and excerpt.places else None
-        )
+        whole = in_whole(fastest) if fastest and fastest != edge_time else whole_at_root.result()
     else:
         fastest = whole = None
 
@@ -145,11 +150,19 @@ def _root(
             return None
         fast, failed, slow = slow, passed, min(2 * slow, most)
         passed = judge(slow)
+    strides = cycle(_STRIDES)
     while failed.verdict == "pass":
         if fast <= least:
             return fast, failed
-        slow, passed, fast = fast, failed, max(fast / 2, least)
+        slow, passed, fast = fast, failed, max(fast / next(strides), least)
         failed = judge(fast)
+
+    if slow > 2 * fast:
+        found = judge(middle := slow / 2)
+        if found.verdict == "pass":
+            slow, passed = middle, found
+        else:
+            fast, failed = middle, found
 
     short, spare, moved = -_slack(failed), _slack(passed), None
     while slow > _RESOLUTION * (fast := max(fast, _failing_pause(failed))):

@@ -62,7 +62,7 @@ def sensitivity(
         cache = ModelCache.of(design.built, TOLERANCE, design.network, rail=design.network.rail)
         stand_in = in_lockstep(workload) if has_many_clusters(design.network, load) else None
         ahead = background.start(fast_edge_cache, cache.without_models(), stand_in or workload)
-        meshed, cache, assessment = judge_refining(board, cache, load)
+        meshed, cache, assessment = judge_refining(board, cache, load, two_cores=False)
         excerpt = Excerpt.of(cache, load, assessment.solution, cache.tolerance / 2)
         advance(1)
 

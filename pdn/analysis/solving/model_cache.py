@@ -263,11 +263,13 @@ class ModelCache:
     def _plant(self, problem: Problem, tolerance: float, limited: bool) -> Plant:
         drive = problem.drive
         key = drive.load.channels, drive.cluster.tobytes(), id(problem.network.circuit), limited
-        if key not in self.plants or not self.plants[key][0].covers(_limits_of(drive.load)):
-            bounds = self.expect([drive.load]).bounds[drive.load.channels]
+        kept, own = self.plants.get(key), _limits_of(drive.load)
+        if not (kept and kept[0].covers(own)):
+            bounds = self.expect([drive.load]).bounds[drive.load.channels].widened(own)
             loads = bounds.at_ports(drive.channel)
-            self.plants[key] = bounds, plant_for(problem, tolerance, limited, loads, self.reducer)
-        return self.plants[key][1]
+            plant = plant_for(problem, tolerance, limited, loads, self.reducer)
+            kept = self.plants[key] = bounds, plant
+        return kept[1]
 
     def _reduce(self, system: System, drive: Drive, tolerance: float) -> Reduction:
         load, ports = drive.load, system.B
@@ -275,19 +277,19 @@ class ModelCache:
         together = drive.channel.size > _FEW_PORTS or not self.any_skew
         wiring = id(system.circuit), load.channels, ports.indptr.tobytes(), ports.indices.tobytes()
         key, own = (wiring, load.skew if together else None), _limits_of(load)
-        kept = self.models.get(key)
+        kept = self.models.get(key)  # read once, as another thread may replace it
         if together and load.variation:
             # Wider bounds would lose what makes this model small: that clusters barely differ.
             limits = excitation(drive)
             limits = limits._replace(spacing=min(limits.spacing, max(own.spacing, 0)))
-            self.models[key] = _Kept(own, self.reducer(system, limits, tolerance))
+            kept = self.models[key] = _Kept(own, self.reducer(system, limits, tolerance))
         elif not (kept and kept.bounds.covers(own)):
-            bounds = self.expect([load]).bounds[load.channels]
+            bounds = self.expect([load]).bounds[load.channels].widened(own)
             at_ports = bounds.at_ports(drive.channel)
             limits = excitation(drive, at_ports) if together else Excitation.of(*at_ports)
             reduction = self.reducer(system, limits, tolerance)
             judged = self.network, self.others and self.others.resolved
             if not any(own and own.circuit is system.circuit for own in judged):
                 reduction = reduction.without_basis()  # nothing is replayed on the other meshes
-            self.models[key] = _Kept(bounds, reduction)
-        return self.models[key].reduction
+            kept = self.models[key] = _Kept(bounds, reduction)
+        return kept.reduction

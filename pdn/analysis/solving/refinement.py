@@ -36,14 +36,14 @@ _GOOD_PART = 0.25  # of the error of the level that carries most
 
 
 def judge_refining(
-    board: Board, cache: ModelCache, load: Load
+    board: Board, cache: ModelCache, load: Load, two_cores: bool
 ) -> tuple[Board, ModelCache, Assessment]:
     """Judge a load as sign-off does. Return the last meshes too, and the models built on them."""
     given, better = board, foreseen(board, cache, load)
     while True:
         if better:
             board, cache = better, ModelCache.of(better, cache.tolerance, rail=cache.network.rail)
-        assessment = cache.judge(load, replay=True)
+        assessment = cache.judge(load, replay=True, two_cores=two_cores)
         if not (better := finer(given, board, assessment)):
             return board, cache, assessment
 
