@@ -25,7 +25,7 @@ from pdn.transient._tally import Laps
 from pdn.transient._trace import Accuracy
 from pdn.transient.march import March
 from pdn.transient.screening import BETWEEN_SAMPLES, ScreenedSearch
-from pdn.transient.sieve import Batch, Sieve
+from pdn.transient.sieve import LikeEdges, Sieve
 from pdn.transient.tabulated import EdgeTable
 from pdn.transient.trace import Stretch, in_whole_load
 
@@ -109,7 +109,7 @@ class ScreenedTracer:
         target = np.empty((2, self.search.basis.shape[1]), self.search.basis.dtype)
         target[0], target[1] = self.accuracy.floor, _FAR_ABOVE
         found = [(rows[:0], rows[:0])]
-        batch = Batch(table, phase, rows, 0 * last, last + 1)
+        batch = LikeEdges(table, phase, rows, 0 * last, last + 1)
         self._sieve.sift(batch, lambda: target, lambda *instants: found.append(instants))
         own, samples = map(np.concatenate, zip(*found, strict=True))
         return own, samples

@@ -20,7 +20,7 @@ from pdn.transient.halves import in_halves
 from pdn.transient.march import March
 from pdn.transient.protocol import Progress, silent
 from pdn.transient.search import Search, moved
-from pdn.transient.sieve import SIGNS, Batch, Sieve
+from pdn.transient.sieve import SIGNS, LikeEdges, Sieve
 from pdn.transient.spaced import SpacedMarch, needs_spaced_march
 from pdn.transient.tabulated import EdgeTable, sample_times
 
@@ -143,7 +143,7 @@ class _Screen:
                 batch, partial(self._target, batch.phase), partial(self._evaluate, batch)
             )
 
-    def _batches(self, rows: Ints, start: float, stop: float) -> Iterator[Batch]:
+    def _batches(self, rows: Ints, start: float, stop: float) -> Iterator[LikeEdges]:
         edges = self._sieve.chunk.edges
         since = start - edges.offset[rows]
         until = np.minimum(stop - edges.offset[rows], edges.length[rows])
@@ -157,11 +157,11 @@ class _Screen:
             first = np.searchsorted(table.time, since[alike])
             last = np.searchsorted(table.time, until[alike], side="right")
             if (some := first < last).any():
-                yield Batch(table, own_phase, rows[alike][some], first[some], last[some])
+                yield LikeEdges(table, own_phase, rows[alike][some], first[some], last[some])
 
-    def _prime(self, batches: list[Batch]) -> None:
+    def _prime(self, batches: list[LikeEdges]) -> None:
         """Evaluate the likeliest peak of each phase and side, so that the rest have a target."""
-        best: dict[tuple[int, int], tuple[float, Batch, int, int]] = {}
+        best: dict[tuple[int, int], tuple[float, LikeEdges, int, int]] = {}
         for batch in batches:
             count = _PRIMING_EDGES // len(batches) + 1
             samples = np.arange(0, batch.last.max(), _PRIMING_STRIDE)
@@ -181,7 +181,7 @@ class _Screen:
         least = np.minimum(self.of_phase[phase], self.of_bin + self._extra)
         return np.asarray(np.maximum(least, self._floor) + self._allowed)
 
-    def _evaluate(self, batch: Batch, rows: Ints, samples: Ints) -> None:
+    def _evaluate(self, batch: LikeEdges, rows: Ints, samples: Ints) -> None:
         """Widen the envelopes over some instants."""
         table, edges = batch.table, self._sieve.chunk.edges
         time = edges.start + edges.offset[rows] + table.time[samples]

@@ -24,7 +24,7 @@ _ANCHORS = 3  # for each kind of edge
 _DEVIATIONS = 6
 
 
-class Batch(NamedTuple):
+class LikeEdges(NamedTuple):
     """Edges of one kind, phase and ramp. Each counts from sample `first` to before `last`."""
 
     table: EdgeTable
@@ -128,7 +128,7 @@ class Sieve:
         return np.hstack(lengths, dtype=precision), table.departure_weights
 
     def sift(
-        self, batch: Batch, target: Callable[[], Array], visit: Callable[[Ints, Ints], object]
+        self, batch: LikeEdges, target: Callable[[], Array], visit: Callable[[Ints, Ints], object]
     ) -> None:
         """Call `visit(rows, samples)` with every instant that may pass the target.
 
@@ -189,7 +189,7 @@ class Sieve:
         edge_of, samples = np.divmod(instants, table.time.size)
         visit(rows[edge_of], samples)
 
-    def _kind(self, batch: Batch, target: Array) -> _Kind:
+    def _kind(self, batch: LikeEdges, target: Array) -> _Kind:
         """A new one starts from no load, where every output is zero, and from its nearest kind."""
         table, load = batch.table, self._march.drive.load
         key = table, batch.phase, int(self.chunk.edges.kind[batch.rows[0]])
