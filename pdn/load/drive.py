@@ -247,10 +247,8 @@ class Drive:
         rows = load.runs["first"][run] + (index - load.run_offset[run]) % load.runs["count"][run]
         is_kernel = np.array([activity.kernel for activity in load.activities])
         varies = is_kernel[load.activity[rows]] & (steps >= 0)
-        index, streams = (
-            index[varies],
-            range(_FIRST_CLUSTER_STREAM, _FIRST_CLUSTER_STREAM + clusters),
-        )
+        index = index[varies]
+        streams = range(_FIRST_CLUSTER_STREAM, _FIRST_CLUSTER_STREAM + clusters)
         share = np.zeros((clusters + 1, index.size + 1), dtype=precision)
         at_once = _DRAWS_AT_ONCE // (index.size + 1) + 1
         for own in (slice(first, first + at_once) for first in range(0, clusters, at_once)):

@@ -21,7 +21,7 @@ from pdn.transient._trace import Accuracy
 from pdn.transient.envelope import DROOP
 from pdn.transient.halves import in_halves
 from pdn.transient.protocol import Engine, Progress, silent
-from pdn.transient.reduced_engine import MODEL_SHARE
+from pdn.transient.reduced_engine import MODEL_SHARE, ReducedEngine
 from pdn.transient.screened_trace import ScreenedTracer, tables_for
 from pdn.transient.stepping_engine import SteppingEngine
 from pdn.transient.trace import ModelTracer, ParabolaTracer, Stretch, TooLongToTraceError, signed
@@ -152,6 +152,8 @@ class _Count:
 
     def over(self, parts: Floats, advance: Progress) -> Crossings | None:
         """Return None if it would take too much work."""
+        if not self._tables and isinstance(self.engine, ReducedEngine) and self.engine.screened:
+            return None  # coarser tables will fit, and are far quicker than none
         drive, over = self.engine.drive, partial(self._over_stretch, parts)
         # Only a load with scatter has so many edges to trace.
         if self.engine.reduction and drive.load.most_scatter > 1:

@@ -25,9 +25,10 @@ def in_halves(
     """
     start, stop = bins[[0, -1]].tolist()
     middle = float(load.chunk_start[load.chunk_start.size // 2])
+    is_long = load.steps >= _WORTH_HALVING
     if bins.size > _MANY_BINS:  # each is a search of its own
-        middle = float(bins[bins.size // 2])
-    elif load.steps < _WORTH_HALVING or not start < middle < stop:
+        middle, is_long = float(bins[bins.size // 2]), True
+    if not (is_long and start < middle < stop):
         return [job(start, stop, advance)]
     both = (stop - start) / (middle - start)  # the earlier half's progress stands for both
     with second_core() as background:

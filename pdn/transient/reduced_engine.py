@@ -92,7 +92,7 @@ class ReducedEngine:
         model, bins = self.reduction.model, self.drive.with_ring_out(bins)
         tolerance = (1 - MODEL_SHARE) * self.tolerance
         if feedthrough is None:
-            screened = self._screened
+            screened = self.screened
         else:
             model = model.plus_feedthrough(feedthrough, slice(self.system.groups[0].rows))
             screened = ScreenedSearch.of(model, self.drive, tolerance)
@@ -115,8 +115,8 @@ class ReducedEngine:
         return replace(found, by_bin=np.minimum(by_bin, found.by_bin)).scaled(self._scale)
 
     @cached_property
-    def _screened(self) -> ScreenedSearch | None:
-        """Its tables serve every window."""
+    def screened(self) -> ScreenedSearch | None:
+        """The search for many clusters, if it suits the load. Its tables serve every window."""
         tolerance = (1 - MODEL_SHARE) * self.tolerance
         return ScreenedSearch.of(self.reduction.model, self.drive, tolerance)
 

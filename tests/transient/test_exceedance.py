@@ -103,6 +103,23 @@ def assert_map_and_curve(found, thresholds, time, volts):
         assert least <= seconds <= most
 
 
+def on_many_clusters(**options):
+    circuit, _, nodes = random_mesh(7, 5)
+    ports = sparse.eye_array(circuit.unknowns, format="csc")[:, nodes[:20]] / 7
+    load = random_program(7, channels=2, tokens=2, layers=3, **options)
+    drive = Drive(load, np.arange(20) % 2, np.arange(20))
+    return start_engine(System.at_nodes(circuit, ports, nodes), drive, TOLERANCE, "reduced")
+
+
+def test_tables_too_large_for_the_resolution_are_made_coarser(monkeypatch):
+    engine = on_many_clusters(skew=8e-9)
+    samples = max(table.time.size for table in engine.screened.tables.values())
+    monkeypatch.setattr("pdn.transient.tabulated._MOST_SAMPLES", samples)
+    monkeypatch.setattr(exceedance, "ModelTracer", None)
+    found, _, error = checked(engine, time := sampled(engine), engine.volts(time))
+    assert error < found.error < 2 * error
+
+
 @pytest.mark.parametrize(
     "options",
     [{"skew": 8e-9}, {"skew": 8e-9, "jitter": 0.05}, {"variation": 0.1, "skew": 2e-9}],
@@ -110,11 +127,7 @@ def assert_map_and_curve(found, thresholds, time, volts):
 )
 def test_many_clusters_are_counted_on_tables_as_brute_force_counts_them(options, monkeypatch):
     monkeypatch.setattr(exceedance, "ModelTracer", None)
-    circuit, _, nodes = random_mesh(7, 5)
-    ports = sparse.eye_array(circuit.unknowns, format="csc")[:, nodes[:20]] / 7
-    load = random_program(7, channels=2, tokens=2, layers=3, **options)
-    drive = Drive(load, np.arange(20) % 2, np.arange(20))
-    engine = start_engine(System.at_nodes(circuit, ports, nodes), drive, TOLERANCE, "reduced")
+    engine = on_many_clusters(**options)
     volts = engine.volts(time := sampled(engine))
     found, thresholds, error = checked(engine, time, volts)
     assert found.error == pytest.approx(error)

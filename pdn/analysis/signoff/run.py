@@ -14,11 +14,7 @@ from pdn.analysis.common.options import TOLERANCE, checked_tolerance
 from pdn.analysis.signoff.counting import Thresholds, read_thresholds, with_counts
 from pdn.analysis.signoff.events import event_times
 from pdn.analysis.signoff.heat import Currents
-from pdn.analysis.signoff.heating import (
-    find_currents,
-    lockstep_currents,
-    with_limits,
-)
+from pdn.analysis.signoff.heating import find_currents, lockstep_currents, with_limits
 from pdn.analysis.signoff.memory import require_signoff_memory
 from pdn.analysis.signoff.pause import EVENTS as PAUSE_EVENTS
 from pdn.analysis.signoff.pause import Pause, pause_event
@@ -28,7 +24,7 @@ from pdn.analysis.signoff.surface import Surface, by_die
 from pdn.analysis.solving.assessment import Assessment
 from pdn.analysis.solving.budget import supply_items_by_rail
 from pdn.analysis.solving.mesh_error import error_from_finer_mesh
-from pdn.analysis.solving.model_cache import ModelCache
+from pdn.analysis.solving.model_cache import ModelCache, side_jobs
 from pdn.analysis.solving.pause import Paused
 from pdn.analysis.solving.problem import Problem, has_many_clusters
 from pdn.analysis.solving.refinement import finer, foreseen, refinement_notes, worth_foreseeing
@@ -161,7 +157,7 @@ def _solve_rails(
     """Solve each rail in turn, while the second core works out the errors of those before it."""
     caches, started, rails = (first, *first.further), [], []
     with (
-        first.side_jobs() as background,
+        side_jobs(first.network) as background,
         progress("Solving", len(caches) * load.duration) as advance,
     ):
         supplies = background.start(supply_items_by_rail, board)

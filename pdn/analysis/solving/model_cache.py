@@ -51,7 +51,12 @@ from pdn.transient.plant import Plant
 from pdn.transient.reduced_engine import MODEL_SHARE
 
 _FEW_PORTS = 32
-MOST_SIDE_BY_SIDE = 2**17  # unknowns
+_MOST_SIDE_BY_SIDE = 2**17  # unknowns
+
+
+def side_jobs(network: Network) -> AbstractContextManager[Background]:
+    """Return the second core, unless a board is so large that jobs must take memory in turn."""
+    return second_core(network.circuit.unknowns <= _MOST_SIDE_BY_SIDE)
 
 
 def _limits_of(load: Load) -> LoadLimits:
@@ -178,16 +183,12 @@ class ModelCache:
 
     def judge(self, load: Load, replay: bool = False, two_cores: bool = False) -> Assessment:
         """Solve on both meshes. With `replay`, the verdict is the one that sign-off gives."""
-        with self.side_jobs() if two_cores else nullcontext(SameCore()) as background:
+        with side_jobs(self.network) if two_cores else nullcontext(SameCore()) as background:
             own, *further = (
                 cache.start(load, background, replay).assessment(cache.supply)
                 for cache in (self, *self.further)
             )
         return replace(own, further=tuple(further))
-
-    def side_jobs(self) -> AbstractContextManager[Background]:
-        """Return the second core, unless jobs on this board must take memory in turn."""
-        return second_core(self.network.circuit.unknowns <= MOST_SIDE_BY_SIDE)
 
     def start(
         self,

@@ -15,9 +15,8 @@ from pdn.analysis.solving.excerpt import Excerpt
 from pdn.analysis.solving.fit_error import fit_error
 from pdn.analysis.solving.hot_spots import between_bumps, drawn_load, hidden_volts
 from pdn.analysis.solving.mesh_error import halved, resolving, solve_roughly
-from pdn.analysis.solving.model_cache import MOST_SIDE_BY_SIDE, ModelCache
+from pdn.analysis.solving.model_cache import ModelCache, side_jobs
 from pdn.analysis.solving.solution import Solution
-from pdn.base.background import shared_out
 from pdn.base.progress import stage
 from pdn.hardware.assembly import assemble
 from pdn.hardware.board import Board
@@ -67,9 +66,8 @@ def foreseen(
         return None
     lockstep = replace(Excerpt.heaviest(load).cut(load).nominal(), jitter=load.most_scatter - 1)
     judged = cache.expect([load]).judge(lockstep, two_cores=True)
-    return finer(
-        board, board, judged.with_limits(()), most_die_nodes
-    )  # its means are not the load's
+    # An excerpt's bumps have other means than the load's.
+    return finer(board, board, judged.with_limits(()), most_die_nodes)
 
 
 @stage("Choosing finer meshes")
@@ -164,10 +162,13 @@ def _errors_by_level(board: Board, own: Solution) -> dict[str, float]:
     levels = [level for level in LEVELS if getattr(board, level)]
     steps = [resolved.with_meshes(halved, levels[done:]) for done in range(len(levels) + 1)]
     rail = own.problem.network.rail
-    is_small = own.problem.network.circuit.unknowns <= MOST_SIDE_BY_SIDE
-    solutions = shared_out(
-        lambda step: solve(assemble(step, graded).for_rail(rail)), steps, is_small
-    )
+
+    def solve_on(meshed: Board) -> Solution:
+        return solve(assemble(meshed, graded).for_rail(rail))
+
+    with side_jobs(own.problem.network) as background:
+        finest = background.start(solve_on, steps[-1])
+        solutions = [*map(solve_on, steps[:-1]), finest.result()]
     changes = (after.differs_from(before) for before, after in pairwise(solutions))
     errors = dict(zip(levels, changes, strict=True))
     errors["die"] += hidden_volts(solutions[-1], die_sheets(resolved, graded, rail))

@@ -118,10 +118,10 @@ def sweep(
     network, spec = opened.network, opened.workload if isinstance(opened, Design) else None
     _check_choices(spec, tokens, vary, rows[0], low is not None, high is not None)
     assumed = _assumed(spec, tokens)
-    if isinstance(opened, Design) and spec:
-        if _sweeps_in_lockstep(opened, tokens):
-            spec = spec.changed({"skew": 0})
-            assumed.append(_LOCKSTEP)
+    if isinstance(opened, Design) and _sweeps_in_lockstep(opened, tokens):
+        spec = opened.workload.changed({"skew": 0})
+        assumed.append(_LOCKSTEP)
+    if spec:
         name = spec.name
         cadences = [_cadence(spec, opened.board.rail.voltage, tokens, vary, row) for row in rows]
     else:
