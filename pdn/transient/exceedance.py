@@ -22,7 +22,7 @@ from pdn.transient.envelope import DROOP
 from pdn.transient.halves import in_halves
 from pdn.transient.protocol import Engine, Progress, silent
 from pdn.transient.reduced_engine import MODEL_SHARE, ReducedEngine
-from pdn.transient.screened_trace import ScreenedTracer, tables_for
+from pdn.transient.screened_trace import ScreenedTracer, is_traced_on_tables, tables_for
 from pdn.transient.stepping_engine import SteppingEngine
 from pdn.transient.trace import ModelTracer, ParabolaTracer, Stretch, TooLongToTraceError, signed
 
@@ -42,6 +42,10 @@ _MOST_WORK = 30_000_000  # past which, and the next, the count starts again with
 _WORK_PER_BREAKPOINT = 20
 _TRIAL_WORK = 1_000_000  # from which the whole is foreseen
 _COARSER = 4
+_MOST_UNASKED_WORK = 3_000_000  # on tables: about as long as the sign-off of a varied request
+_TOO_MANY_FAILURES = (
+    "they are so many that this would take minutes; shorten the workload, or give --above to wait"
+)
 
 
 class Signal(NamedTuple):
@@ -89,6 +93,7 @@ def count_crossings(
     curve: Floats,
     parts: Floats,
     advance: Progress = silent,
+    asked_for: bool = True,
 ) -> Crossings:
     """Count the events over each threshold in every edge of a load, and in its ring-out.
 
@@ -107,6 +112,8 @@ def count_crossings(
         Increasing seconds at which each part of the load starts, from zero. Each starts a run.
     advance
         Told of progress.
+    asked_for
+        If not, a count that would take many clusters far longer than their search is refused.
 
     Returns
     -------
@@ -119,7 +126,7 @@ def count_crossings(
         inherited, own, terms = error, _CHORD_SHARE * error, 1
     while True:
         count = _Count(engine, signal, thresholds, inherited + own, curve, own / terms)
-        if found := count.over(parts, advance):
+        if found := count.over(parts, advance, asked_for):
             return found
         own *= _COARSER
         if own > np.ptp(curve):
@@ -127,6 +134,15 @@ def count_crossings(
                 "the supply is near the threshold too often to count its events; raise the"
                 " threshold, shorten the workload, or give parts that ring their resistance"
             )
+
+
+def _has_tables(engine: Engine) -> bool:
+    """Say whether the count is made on tables. If the search's own fit, coarse enough ones do."""
+    return (
+        isinstance(engine, ReducedEngine)
+        and is_traced_on_tables(engine.drive)
+        and engine.screened is not None
+    )
 
 
 class _Count:
@@ -148,13 +164,15 @@ class _Count:
         self.levels = np.unique(np.r_[curve, thresholds, self.bands.ravel()])
         self.guard = _ERROR_TERMS * resolution  # so that an error of the polyline stays inside
         self._model = self._signed_model() if engine.reduction else None
-        self._tables = self._model and tables_for(self._model, engine.drive, resolution)
+        self._tables, self._wants_tables = None, _has_tables(engine)
+        if self._model and self._wants_tables:
+            self._tables = tables_for(self._model, engine.drive, resolution)
 
-    def over(self, parts: Floats, advance: Progress) -> Crossings | None:
+    def over(self, parts: Floats, advance: Progress, asked_for: bool) -> Crossings | None:
         """Return None if it would take too much work."""
-        if not self._tables and isinstance(self.engine, ReducedEngine) and self.engine.screened:
+        if self._wants_tables and not self._tables:
             return None  # coarser tables will fit, and are far quicker than none
-        drive, over = self.engine.drive, partial(self._over_stretch, parts)
+        drive, over = self.engine.drive, partial(self._over_stretch, parts, asked_for)
         # Only a load with scatter has so many edges to trace.
         if self.engine.reduction and drive.load.most_scatter > 1:
             halves = in_halves(over, drive.load, np.array([0, drive.duration]), advance)
@@ -164,7 +182,7 @@ class _Count:
         return reduce(_Totals.join, finished).crossings() if finished == halves else None
 
     def _over_stretch(
-        self, parts: Floats, start: float, stop: float, advance: Progress
+        self, parts: Floats, asked_for: bool, start: float, stop: float, advance: Progress
     ) -> "_Totals | None":
         load, tracer = self.engine.drive.load, self._tracer(start, stop)
         allowed = _MOST_WORK + _WORK_PER_BREAKPOINT * min(self.engine.drive.breakpoints, load.steps)
@@ -179,7 +197,10 @@ class _Count:
                 reached = float(stretch.middle[-1])
                 if isinstance(tracer, ParabolaTracer):  # whose cost is in the stepping
                     continue
-                if work > max(allowed * (reached - start) / load.duration, _TRIAL_WORK):
+                if self._tables and not asked_for:
+                    if work > _MOST_UNASKED_WORK:
+                        raise InputError(_TOO_MANY_FAILURES)
+                elif work > max(allowed * (reached - start) / load.duration, _TRIAL_WORK):
                     return None
                 spent = max(work / share - _WHOLE_CURVE_WORK, 0) / _CURVE_WORK
                 optional = np.searchsorted(self.curve[1:-1], self.bands.min())

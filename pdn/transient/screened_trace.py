@@ -26,6 +26,7 @@ from pdn.transient._trace import Accuracy
 from pdn.transient.march import March
 from pdn.transient.screening import BETWEEN_SAMPLES, ScreenedSearch
 from pdn.transient.sieve import LikeEdges, Sieve
+from pdn.transient.spaced import MANY_CLUSTERS, needs_spaced_march
 from pdn.transient.tabulated import EdgeTable
 from pdn.transient.trace import Stretch, in_whole_load
 
@@ -45,8 +46,13 @@ class _Points(NamedTuple):
     value: Floats  # V
 
 
+def is_traced_on_tables(drive: Drive) -> bool:
+    """Say whether a drive has so many clusters that `ModelTracer` would be the slower."""
+    return needs_spaced_march(drive) and bool(drive.cluster.max() >= MANY_CLUSTERS)
+
+
 def tables_for(model: ReducedModel, drive: Drive, resolution: float) -> ScreenedSearch | None:
-    """Return what a `ScreenedTracer` needs, or None if `ModelTracer` suits the load better."""
+    """Return what a `ScreenedTracer` needs, or None if the tables would be too large."""
     return ScreenedSearch.of(model, drive, _BEND * resolution / BETWEEN_SAMPLES)
 
 

@@ -5,6 +5,7 @@ import pytest
 from circuits import exact_response, random_mesh, random_program
 from scipy import sparse
 
+from pdn.base.errors import InputError
 from pdn.circuit.system import System
 from pdn.load.drive import Drive
 from pdn.load.program import Burst
@@ -117,7 +118,16 @@ def test_tables_too_large_for_the_resolution_are_made_coarser(monkeypatch):
     monkeypatch.setattr("pdn.transient.tabulated._MOST_SAMPLES", samples)
     monkeypatch.setattr(exceedance, "ModelTracer", None)
     found, _, error = checked(engine, time := sampled(engine), engine.volts(time))
-    assert error < found.error < 2 * error
+    assert found.error == pytest.approx(error + 3 * TOLERANCE / 4)  # the search's share, times four
+
+
+def test_a_long_count_on_tables_is_made_only_if_it_was_asked_for(monkeypatch):
+    monkeypatch.setattr(exceedance, "_MOST_UNASKED_WORK", 100)
+    curve = np.array([0, 1e-3])
+    question = on_many_clusters(skew=8e-9), Signal("voltage"), curve[1:], 1e-5, curve, np.zeros(1)
+    assert count_crossings(*question).events.sum() > 0
+    with pytest.raises(InputError, match="would take minutes"):
+        count_crossings(*question, asked_for=False)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def with_counts(run: Record, above: Sequence[float]) -> Record:
     if not (wanted := asked + _broken_limits(run)):
         return run
     try:
-        return replace(run, counts=_count(run, wanted))
+        return replace(run, counts=_count(run, wanted, bool(asked)))
     except InputError as error:
         if asked:
             raise
@@ -66,7 +66,7 @@ def count_above(run: SignoffRecord, above: Thresholds) -> tuple[Exceedance, ...]
     """Count droop past further thresholds, from the rail voltage."""
     if not (thresholds := read_thresholds(above, run.voltage)):
         raise InputError("above: missing; give a threshold, as in 40mV")
-    return _count(run, [_Threshold("droop", 0.0, volts, False) for volts in thresholds])
+    return _count(run, [_Threshold("droop", 0.0, volts, False) for volts in thresholds], True)
 
 
 def _broken_limits(run: SignoffRecord) -> list[_Threshold]:
@@ -78,18 +78,21 @@ def _broken_limits(run: SignoffRecord) -> list[_Threshold]:
     ]
 
 
-def _count(run: SignoffRecord, wanted: list[_Threshold]) -> tuple[Exceedance, ...]:
+def _count(run: SignoffRecord, wanted: list[_Threshold], asked_for: bool) -> tuple[Exceedance, ...]:
     """Go over the load once for each side and reference."""
     signals = dict.fromkeys((one.side, one.load_line) for one in wanted)
     found: dict[_Threshold, Exceedance] = {}
     with progress("Counting", len(signals) * run.duration) as advance:
         for signal in signals:
             together = [one for one in wanted if (one.side, one.load_line) == signal]
-            found |= zip(together, _count_together(run, together, advance), strict=True)
+            counts = _count_together(run, together, advance, asked_for)
+            found |= zip(together, counts, strict=True)
     return tuple(found[one] for one in wanted)
 
 
-def _count_together(run: SignoffRecord, wanted: list[_Threshold], advance: Any) -> list[Exceedance]:
+def _count_together(
+    run: SignoffRecord, wanted: list[_Threshold], advance: Any, asked_for: bool
+) -> list[Exceedance]:
     from pdn.transient.exceedance import Signal, count_crossings
     from pdn.transient.responding_engine import RespondingEngine
     from pdn.transient.responding_exceedance import count_responding
@@ -110,7 +113,7 @@ def _count_together(run: SignoffRecord, wanted: list[_Threshold], advance: Any) 
     if isinstance(run.solver, RespondingEngine):
         found = count_responding(run.solver, *question)
     else:
-        found = count_crossings(run.solver, *question)
+        found = count_crossings(run.solver, *question, asked_for)
 
     kept = Curve(found.curve_levels - shift, found.curve_events, found.curve_time)
     counts = []
