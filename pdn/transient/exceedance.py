@@ -42,7 +42,7 @@ _MOST_WORK = 30_000_000  # past which, and the next, the count starts again with
 _WORK_PER_BREAKPOINT = 20
 _TRIAL_WORK = 1_000_000  # from which the whole is foreseen
 _COARSER = 4
-_MOST_UNASKED_WORK = 3_000_000  # on tables: about as long as the sign-off of a varied request
+_MOST_UNASKED_WORK = 1_200_000  # on tables: about as long as the sign-off of a varied request
 _TOO_MANY_FAILURES = (
     "they are so many that this would take minutes; shorten the workload, or give --above to wait"
 )
