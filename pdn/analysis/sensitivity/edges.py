@@ -101,11 +101,11 @@ def scan_edges(
             return _played_again(cache, at_root, load_at(edge)) if excerpt.places else None
 
         # The octave above the root is always tried, and the root is mostly the answer.
-        octave = [edge for k in range(OCTAVE + 1) if (edge := stepped(edge_time, k)) < most]
+        octave = [edge for k in range(1, OCTAVE + 1) if (edge := stepped(edge_time, k)) < most]
         cache.expect(map(load_at, octave[-1:]))  # so that no model depends on which core is first
         with ThreadPoolExecutor(2) as pool:
             whole_at_root = pool.submit(in_whole, edge_time)
-            played = dict(zip(octave, pool.map(plays, octave), strict=True))
+            played = {edge_time: True} | dict(zip(octave, pool.map(plays, octave), strict=True))
 
         def passes(edge: float) -> bool:
             as_played = played[edge] if edge in played else plays(edge)

@@ -14,7 +14,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from pdn.analysis.common.keys import matching, numbers, with_number
 from pdn.analysis.sensitivity.moments import swing, worst_places
@@ -132,8 +131,12 @@ def slopes(
             nudges[key] = Nudge.between(own_network, network(key, value * (1 + NUDGE)))
             advance(0.5)
     tangents = Tangents.of(base, as_played=True)
-    jobs = (delayed(slope)(*item) for item in values.items())
-    found: list[Slope] = Parallel(1 if tangents else -1, require="sharedmem")(jobs)
+    if tangents:
+        found = [slope(*item) for item in values.items()]
+    else:  # every key is solved, which repays threads and their import
+        from joblib import Parallel, delayed
+
+        found = Parallel(-1, require="sharedmem")(delayed(slope)(*item) for item in values.items())
     return sorted(found, key=lambda slope: -max(abs(slope.droop), abs(slope.overshoot)))
 
 
