@@ -8,6 +8,7 @@ LADDER = "signoff", "zhang-2014", "step.csv"
 
 def run(bench):
     plain = bench.preset
+    bench.pdn(*PRESET, runs=1)  # as another topic may have stored its own run since
     size = (bench.folder / "run.h5").stat().st_size
     detail = f"{plain.seconds:.2f} s for {plain.json['duration']:.1f} s of the chip's time"
     yield Row("The preset", plain.seconds / bench.yardstick, " yardsticks", 10_000, detail=detail)
