@@ -31,14 +31,16 @@ LOCKSTEP = (
 )
 
 
-def in_lockstep(workload: Workload) -> Workload | None:
-    """Move every cluster together, with all their scatter as jitter, if jitter can be so large.
+def in_lockstep(workload: Workload, load: Load) -> Workload | None:
+    """Move every cluster together, with all the scatter of the workload's `load` as jitter.
 
-    A model of many clusters that run apart grows too fast with the speed of their edges.
+    A model of many clusters that run apart grows too fast with the speed of their edges. Returns
+    None if jitter cannot be so large, or for skewed bursts, which can be worse than bursts in step.
     """
-    jitter = (1 + workload.jitter) * (1 + workload.variation) - 1
-    together = {"skew": 0, "variation": 0, "jitter": jitter}
-    return workload.changed(together) if jitter <= MAX_SPREAD else None
+    jitter = load.most_scatter - 1
+    if jitter > MAX_SPREAD or (workload.burst and workload.skew):
+        return None
+    return workload.changed({"skew": 0, "variation": 0, "jitter": jitter})
 
 
 def fast_edge_cache(cache: ModelCache, workload: Workload) -> ModelCache | None:

@@ -60,7 +60,7 @@ def sensitivity(
     work = len(design_keys(board, workload)) + _OTHER_SOLVES
     with second_core() as background, progress("Solving changes", work) as advance:
         cache = ModelCache.of(design.built, TOLERANCE, design.network, rail=design.network.rail)
-        stand_in = in_lockstep(workload) if has_many_clusters(design.network, load) else None
+        stand_in = in_lockstep(workload, load) if has_many_clusters(design.network, load) else None
         ahead = background.start(fast_edge_cache, cache.without_models(), stand_in or workload)
         meshed, cache, assessment = judge_refining(board, cache, load, two_cores=False)
         excerpt = Excerpt.of(cache, load, assessment.solution, cache.tolerance / 2)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pdn
+from pdn.analysis.sensitivity.edges import in_lockstep
 from pdn.analysis.signoff import run as signoff_run
 from pdn.analysis.solving import refinement
 
@@ -59,3 +60,9 @@ def test_the_fastest_edge_in_lockstep_passes_with_skew_and_variation(eight_are_m
     assert "lockstep" in found.notes[-1] and found.fastest_edge < 100e-9
     at_fastest = settings | {"workload.edge_time": found.fastest_edge}
     assert pdn.signoff(*DESIGN, settings=at_fastest).verdict == "pass"
+
+
+@pytest.mark.parametrize(("skew", "has_stand_in"), [(0, True), ("30 ns", False)])
+def test_skewed_bursts_have_no_stand_in_for_the_scan_of_edges(skew, has_stand_in):
+    workload = pdn.Workload.open("llama3-8b-sram-tiled", {"skew": skew, "variation": 0.03})
+    assert (in_lockstep(workload, workload.load(0.8)) is not None) == has_stand_in
