@@ -136,15 +136,6 @@ def count_crossings(
             )
 
 
-def _has_tables(engine: Engine) -> bool:
-    """Say whether the count is made on tables. If the search's own fit, coarse enough ones do."""
-    return (
-        isinstance(engine, ReducedEngine)
-        and is_traced_on_tables(engine.drive)
-        and engine.screened is not None
-    )
-
-
 class _Count:
     """One attempt, at one resolution."""
 
@@ -164,17 +155,19 @@ class _Count:
         self.levels = np.unique(np.r_[curve, thresholds, self.bands.ravel()])
         self.guard = _ERROR_TERMS * resolution  # so that an error of the polyline stays inside
         self._model = self._signed_model() if engine.reduction else None
-        self._tables, self._wants_tables = None, _has_tables(engine)
-        if self._model and self._wants_tables:
+        self._tables = None
+        if self._model and is_traced_on_tables(engine.drive):
             self._tables = tables_for(self._model, engine.drive, resolution)
 
     def over(self, parts: Floats, advance: Progress, asked_for: bool) -> Crossings | None:
         """Return None if it would take too much work."""
-        if self._wants_tables and not self._tables:
-            return None  # coarser tables will fit, and are far quicker than none
-        drive, over = self.engine.drive, partial(self._over_stretch, parts, asked_for)
+        engine, drive = self.engine, self.engine.drive
+        lacks_tables = is_traced_on_tables(drive) and not self._tables
+        if lacks_tables and isinstance(engine, ReducedEngine) and engine.screened:
+            return None  # the search's own fit, so coarser ones will, and are far quicker than none
+        over = partial(self._over_stretch, parts, asked_for)
         # Only a load with scatter has so many edges to trace.
-        if self.engine.reduction and drive.load.most_scatter > 1:
+        if engine.reduction and drive.load.most_scatter > 1:
             halves = in_halves(over, drive.load, np.array([0, drive.duration]), advance)
         else:
             halves = [over(0.0, drive.duration, advance)]

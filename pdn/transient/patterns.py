@@ -15,7 +15,6 @@ from pdn.reduction.model import ReducedModel
 from pdn.transient._slack import RANK_STEP, EnvelopeTree
 
 _FAN_OUT = 64  # rows in a patch, and patches in a block
-_ROWS_AT_ONCE = 1024  # of the basis, to keep a temporary small
 _SAMPLED_LEVELS = 4096  # about how many of a long load's levels stand for it
 _SPLIT_WEIGHTS = 0.3 ** np.arange(4)  # the first patterns, each a third as large as the one before
 
@@ -59,8 +58,8 @@ def _ramp_response(model: ReducedModel, ramp: float) -> Floats:
 def largest_at_outputs(basis: Floats, patterns: Array) -> Floats:
     """Return the largest size of each column of `basis @ patterns`, which may be complex."""
     squared, parts = np.zeros(patterns.shape[1]), np.hstack([patterns.real, patterns.imag])
-    for rows in np.array_split(basis, len(basis) // _ROWS_AT_ONCE + 1):
-        real, imaginary = np.split(rows @ parts, 2, axis=1)
+    for own in batches(len(basis), parts.shape[1]):
+        real, imaginary = np.split(basis[own] @ parts, 2, axis=1)
         squared = np.maximum(squared, (real**2 + imaginary**2).max(axis=0))
     return np.sqrt(squared)
 

@@ -7,8 +7,13 @@ other, by `a` and `b`, then lines over `k` equal parts of it lie above that larg
 
     (a + b) / (4 k)                                                                         (1)
 
-With a resolution `r`, the bend is `1.5 r`, and (1) is `0.5 r` near a threshold. An edge within `r`
-of one that is traced plays its polyline. A tilt adds the first two again, and the last twice.
+With a resolution `r`, the bend is `1.5 r`, and (1) is `0.5 r` near a threshold, so a polyline is
+within `2 r` of its own edge. Another edge within `r` of that one plays it too. The step from one
+polyline to the next, which `_tally.py` tilts away, is then at most `2 r + 2 r`. In all,
+
+    2 r + r + 4 r = 7 r
+
+which leaves one of the count's eight resolutions for forgotten modes and rounding.
 """
 
 from collections.abc import Iterator
@@ -76,7 +81,8 @@ class ScreenedTracer:
             self._sieve.take_up(chunk)
             edges, first = chunk.edges, 0
             while first < edges.length.size:
-                rows = np.arange(first, first := min(first + size, edges.length.size))
+                rows = np.arange(first, min(first + size, edges.length.size))
+                first += rows.size
                 points, source, suspects = self._trace(rows)
                 middle = edges.start + edges.offset[rows] + edges.length[rows] / 2
                 middle, weight = in_whole_load(middle, played, whole)

@@ -91,7 +91,8 @@ def test_the_map_and_the_curve_match_brute_force_on_many_nodes():
     engine = solved(5, side=12, tolerance=1e-4, layers=1, jitter=0.1)
     volts = engine.volts(time := sampled(engine)[::2])
     found, thresholds, _ = checked(engine, time, volts)
-    assert np.ptp(found.time_by_row[1]) > 0.25 * found.time[0, 1]
+    by_node = [brute_force(time, node, thresholds[1])[1] for node in volts.T]
+    assert np.ptp(by_node) > 0.25 * found.time[0, 1]
     assert_map_and_curve(found, thresholds, time, volts)
 
 
